@@ -82,6 +82,9 @@ class Columns(Settings):
     categorical: tuple[str, ...] = setting(
         (), "confound columns whose numbers are codes, not amounts", metavar="COLUMN"
     )
+    missing: tuple[str, ...] = setting(
+        (), "values that mean missing in the table, such as -9999", metavar="CODE"
+    )
     groups: str | None = setting(
         None, "column whose rows stay in one fold (default: the participant, or the run)", metavar="COLUMN"
     )
@@ -165,6 +168,9 @@ class Validation(Settings):
         least=1e-6, most=1,
     )  # fmt: skip
     fold_maps: bool = setting(False, "also write each fold's weight map", bool)
+    exact_variances: bool = setting(
+        False, "save what exact predictive variances need; the training images can be rebuilt from it", bool
+    )
     seed: int = setting(0, "seed of folds and shuffles", int, metavar="N", least=0)
 
     @property

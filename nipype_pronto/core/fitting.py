@@ -34,6 +34,8 @@ class Fitted:
 
     decisions: Floats
     """(B, C, t)."""
+    baselines: Floats
+    """(B, C): the decision value of the mean training sample."""
     duals: Duals
     """Of the leading labellings that were asked for."""
     problem: "Problem"
@@ -62,6 +64,7 @@ def fit(
     curves = None if inner is None else _tuning_curves(analysis, train, labels, inner, advance)
     choices = np.zeros(len(labels), int) if curves is None else best_candidate(curves)
     decisions = np.empty((len(labels), analysis.contrasts, len(test)))
+    baselines = np.empty(decisions.shape[:2])
     duals, kept = [], []
     for prepared, batch in _batches(analysis, train, test, labels):
         for choice in np.unique(choices[batch]):
@@ -69,6 +72,7 @@ def fit(
             problem = Problem(analysis, prepared, labels[rows])
             solution = problem.solve(machine)
             decisions[rows] = prepared.decide(solution).reshape(decisions[rows].shape)
+            baselines[rows] = solution.intercept.reshape(len(rows), -1)
             if wanted := int(np.sum(rows < n_duals)):
                 leading = solution_rows(solution, wanted * analysis.contrasts)
                 duals.append(carry_back(analysis, prepared, leading, problem.targets))
@@ -78,7 +82,9 @@ def fit(
         advance(len(batch))
     chosen = {name: values.tolist() for name, values in first[2].chosen.items()}
     in_order = Duals.join(duals)[np.argsort(np.concatenate(kept))]
-    return Fitted(decisions, in_order, *first, Choices(chosen, None if curves is None else curves[0]))
+    return Fitted(
+        decisions, baselines, in_order, *first, Choices(chosen, None if curves is None else curves[0])
+    )
 
 
 def work(analysis: Analysis, n_labellings: int, inner: Ints | None) -> int:

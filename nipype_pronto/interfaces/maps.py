@@ -31,7 +31,7 @@ def files_by_stat(records: list[MapRecord], folder: Path) -> dict[str, list[str]
     return files
 
 
-@with_settings(Validation, "fold_maps")
+@with_settings(Validation, "fold_maps", "exact_variances")
 class RecoverWeightsInputSpec(ShardedInputSpec):
     model = record_input("from a training Interface")
     validation = record_input("from CrossValidate, for sign stability and maps by fold", mandatory=False)
@@ -57,9 +57,8 @@ class RecoverWeights(ShardedInterface):
         return recover_weights(fit.open()[1], fit.trained, folds, given.get("fold_maps", False), shard)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Scanned]) -> Weights:
-        return write_weights(
-            load_record(given["model"], Fit), self._validated(given), Scanned.join(parts), folder
-        )
+        fit, exact_variances = load_record(given["model"], Fit), given.get("exact_variances", False)
+        return write_weights(fit, self._validated(given), Scanned.join(parts), folder, exact_variances)
 
     def more_outputs(self, record: Weights, folder: Path) -> dict[str, Any]:
         files = files_by_stat(record.maps, folder)

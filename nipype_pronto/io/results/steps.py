@@ -12,7 +12,6 @@ from nipype_pronto.core.predictor import build_predictor
 from nipype_pronto.core.regions import contributions, fold_summary, list_parts
 from nipype_pronto.core.scanning import Scanned
 from nipype_pronto.core.validation import Validated
-from nipype_pronto.errors import InputError
 from nipype_pronto.io.results.maps import MapRecord, write_maps
 from nipype_pronto.io.results.model import MODEL_FOLDER, Reading, SavedModality, SavedModel, save_model
 from nipype_pronto.io.results.summary import describe_model, fold_labels
@@ -45,7 +44,9 @@ class PValues:
     min_p: float | None
 
 
-def write_weights(fit: Fit, validated: Validated | None, found: Scanned, folder: Path) -> Weights:
+def write_weights(
+    fit: Fit, validated: Validated | None, found: Scanned, folder: Path, exact_variances: bool
+) -> Weights:
     """Write what `recover_weights` found."""
     stores, analysis = fit.open()
     maps = [
@@ -76,8 +77,6 @@ def write_pvalues(fit: Fit, min_p: float | None, found: Scanned, folder: Path) -
     stores, analysis = fit.open()
     validation = replace(fit.validation, min_p=min_p)
     inference = conclude(analysis, fit.trained, validation, found)
-    if inference.check and not inference.check.passed and not validation.permutations:
-        raise InputError(inference.check.reason)
     significant: dict[str, int] = {
         stat: sum(int(np.sum(maps[stat] <= LEVEL)) for maps in inference.maps)
         for stat in ("p_fwe", "p_fdr", "analytic_p_fdr")
