@@ -33,3 +33,9 @@ class Coding:
             known = values[:, mean > 0].sum(axis=1, keepdims=True) if covariate.levels else 1
             columns.append((values - known * mean) * factor)
         return np.hstack(columns)
+
+
+def whiten(columns: Floats) -> Floats:
+    """Uncorrelated columns of mean 0 and variance 1 with the same span, for (n, k) columns of order 1."""
+    vectors, sizes, _ = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
+    return vectors[:, sizes > 1e-6 * np.sqrt(len(columns))] * np.sqrt(len(columns))

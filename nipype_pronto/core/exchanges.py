@@ -5,9 +5,16 @@ from math import exp, lgamma
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.folds import id_order
-from nipype_pronto.core.grouping import combine, constant_within, first_rows, same_partition
+from nipype_pronto.core.grouping import combine, constant_within, first_rows, group_means, same_partition
 from nipype_pronto.core.samples import Samples
+
+Swap = tuple[slice, slice]
+"""Two equally long stretches of units."""
+
+
+def id_order(samples: Samples) -> Ints:
+    """Rows sorted by id. Random draws follow it, so that the table's order changes nothing."""
+    return np.argsort(np.array(samples.ids), kind="stable")
 
 
 class Exchanges:
@@ -19,18 +26,15 @@ class Exchanges:
 
     def __init__(self, samples: Samples, folds: Ints | None = None) -> None:
         order = id_order(samples)
-        # Folds of one group each were made without the labels, so they need not bind the shuffles.
-        if folds is not None and constant_within(folds, samples.group_codes).all():
-            folds = None
         units, cells = _units_and_cells(samples, order)
-        limits = [_spans(units, limit[order]) for limit in (samples.strata, folds) if limit is not None]
+        limits = [spans(units, limit[order]) for limit in (samples.strata, folds) if limit is not None]
         cells = combine(cells, *limits)
         first = first_rows(units)
         by_cell = np.argsort(cells[first], kind="stable")
         self.unit_of_row = np.argsort(by_cell)[units][np.argsort(order)]
         self.row_of_unit = order[first[by_cell]]
         self.cell_of_unit = cells[first[by_cell]]
-        sizes = np.bincount(self.cell_of_unit)
+        self.cell_sizes = sizes = np.bincount(self.cell_of_unit)
         self.cell_starts = np.cumsum(sizes) - sizes
         self.family_of_cell = _families(samples, order, cells, sizes, limits)
 
@@ -44,6 +48,15 @@ class Exchanges:
         donor_cells = np.argsort(keys[:, n_units:] + self.family_of_cell)[:, np.argsort(by_family)]
         moves = self.cell_starts[donor_cells] - self.cell_starts
         return np.take_along_axis(donors, np.arange(n_units) + moves[:, cells], axis=1)
+
+    def swaps(self, keys: Floats, rng: np.random.Generator) -> list[Swap]:
+        """Pairs of units within each cell, and of cells within each family, that are next in (units,) keys."""
+        swaps = [(slice(a, a + 1), slice(b, b + 1)) for a, b in _pairs(self.cell_of_unit, keys, rng)]
+        if self.family_of_cell is not None:
+            cells = [slice(a, a + n) for a, n in zip(self.cell_starts, self.cell_sizes, strict=True)]
+            pairs = _pairs(self.family_of_cell, keys[self.cell_starts], rng)
+            swaps += [(cells[a], cells[b]) for a, b in pairs]
+        return swaps
 
     @property
     def n_keys(self) -> int:
@@ -64,6 +77,20 @@ class Exchanges:
         """A code shared by the units that can get each other's labels."""
         return self.cell_of_unit if self.family_of_cell is None else self.family_of_cell[self.cell_of_unit]
 
+    def within_pools(self, values: Floats) -> Floats:
+        """(units, k) values less their pool's mean: the part of them that shuffles can move."""
+        pools = combine(self.pool_of_unit)
+        return values - group_means(pools, values)[pools]
+
+
+def _pairs(codes: Ints, keys: Floats, rng: np.random.Generator) -> list[list[int]]:
+    """Disjoint pairs of positions with one code and neighbouring keys, in random order."""
+    order = np.lexsort((rng.random(len(codes)), keys, codes))
+    ordered = codes[order]
+    firsts = np.flatnonzero((np.arange(len(codes)) - ordered.searchsorted(ordered))[:-1] % 2 == 0)
+    firsts = rng.permutation(firsts[ordered[firsts] == ordered[firsts + 1]])
+    return np.column_stack([order[firsts], order[firsts + 1]]).tolist()
+
 
 def _units_and_cells(samples: Samples, order: Ints) -> tuple[Ints, Ints]:
     """The unit and the cell of each row of `order`."""
@@ -78,12 +105,12 @@ def _units_and_cells(samples: Samples, order: Ints) -> tuple[Ints, Ints]:
     return nested, cells
 
 
-def _spans(units: Ints, values: Ints) -> Ints:
+def spans(units: Ints, values: Ints) -> Ints:
     """For each row, a code for the set of values in its unit: one in two strata changes with its like."""
-    spans: list[set[int]] = [set() for _ in range(units.max() + 1)]
+    held: list[set[int]] = [set() for _ in range(units.max() + 1)]
     for unit, value in zip(units.tolist(), values.tolist(), strict=True):
-        spans[unit].add(value)
-    return _codes([frozenset(span) for span in spans])[units]
+        held[unit].add(value)
+    return _codes([frozenset(span) for span in held])[units]
 
 
 def _families(samples: Samples, order: Ints, cells: Ints, sizes: Ints, limits: list[Ints]) -> Ints | None:

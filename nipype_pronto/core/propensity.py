@@ -3,6 +3,7 @@
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.covariates import whiten
 from nipype_pronto.errors import ConvergenceError
 
 WEIGHT_LIMIT = 10.0
@@ -20,7 +21,8 @@ def inverse_probability_weights(covariates: Floats, targets: Floats, n_classes: 
     logistic regression, or numbers if `n_classes` is 0, modelled as normal around a linear fit. The ratios
     are truncated to between 1 / WEIGHT_LIMIT and WEIGHT_LIMIT, then scaled to a mean of 1 in each row.
     """
-    axes = _whiten(covariates)
+    varying = covariates[:, np.ptp(covariates, axis=0) > 0].astype(float)
+    axes = whiten((varying - varying.mean(axis=0)) / varying.std(axis=0))
     if n_classes:
         step = BATCH_ENTRIES // (targets.shape[1] * n_classes * (axes.shape[1] + 1)) + 1
         batches = np.split(targets.astype(int), range(step, len(targets), step))
@@ -29,14 +31,6 @@ def inverse_probability_weights(covariates: Floats, targets: Floats, n_classes: 
         log_ratios = _normal_log_ratios(axes, targets)
     weights = np.exp(np.clip(log_ratios, -np.log(WEIGHT_LIMIT), np.log(WEIGHT_LIMIT)))
     return weights / weights.mean(axis=1, keepdims=True)
-
-
-def _whiten(covariates: Floats) -> Floats:
-    """Uncorrelated columns of mean 0 and variance 1 with the covariates' span, whatever their units."""
-    varying = covariates[:, np.ptp(covariates, axis=0) > 0].astype(float)
-    standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-    vectors, sizes, _ = np.linalg.svd(standard, full_matrices=False)
-    return vectors[:, sizes > 1e-6 * sizes.max(initial=0)] * np.sqrt(len(covariates))
 
 
 def _normal_log_ratios(axes: Floats, targets: Floats) -> Floats:

@@ -8,6 +8,8 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats, Ints
 
 LOWER_IS_BETTER = ("mae", "rmse")
+MOST_PULL = 0.1
+"""How much the folds' baselines may lower the correlation of decision values and labels."""
 
 
 def predictions(decisions: Floats, n_classes: int) -> Floats | Ints:
@@ -17,25 +19,51 @@ def predictions(decisions: Floats, n_classes: int) -> Floats | Ints:
     return (decisions[..., 0, :] <= 0).astype(np.intp) if n_classes else decisions[..., 0, :]
 
 
-def compute_scores(target: Floats, decisions: Floats, n_classes: int) -> dict[str, Floats]:
-    """Each score, (B,). The first is the leading one."""
-    predicted = predictions(decisions, n_classes)
+def fold_offsets(target: Floats, decisions: Floats, baselines: Floats, n_classes: int) -> Floats:
+    """(B, C, N): what to take from decision values before they are pooled. It is 0 for most labellings.
+
+    A fold's baseline, its model's value for the mean training sample, leans away from the labels that were
+    left out. When the model finds little else, pooled scores fall far below chance: to an AUC of 0 with
+    leave-one-out (Parker et al. 2007). Where that pull is strong, all folds are given the mean baseline.
+    """
+    labels = target[:, None] == np.arange(decisions.shape[1])[:, None] if n_classes else target[:, None]
+    labels, spread, offsets = (
+        one - one.mean(axis=2, keepdims=True) for one in (labels, decisions, baselines)
+    )
+    sizes = np.sqrt(np.sum(labels**2, axis=(1, 2)) * np.sum(spread**2, axis=(1, 2)))
+    return offsets * (-np.sum(labels * offsets, axis=(1, 2)) > MOST_PULL * sizes)[:, None, None]
+
+
+def compute_scores(
+    target: Floats, decisions: Floats, n_classes: int, offsets: Floats | None = None
+) -> dict[str, Floats]:
+    """Each score, (B,). The first is the leading one. `offsets` apply to classes, and to the correlation."""
     if n_classes:
+        decisions = decisions if offsets is None else decisions - offsets
+        predicted = predictions(decisions, n_classes)
         return {
             "balanced_accuracy": recalls(target, predicted, n_classes).mean(axis=0),
             "accuracy": np.mean(predicted == target, axis=1),
             "auc": class_aucs(target, decisions).mean(axis=0),
         }
+    predicted, shift = decisions[:, 0], 0 if offsets is None else offsets[:, 0]
     errors = predicted - target
-    observed, fitted = (values - values.mean(axis=1, keepdims=True) for values in (target, predicted))
-    spread = np.where(np.ptp(target, axis=1) > 0, np.mean(observed**2, axis=1), 0)
-    fitted_spread = np.where(np.ptp(predicted, axis=1) > 0, np.mean(fitted**2, axis=1), 0)
     return {
-        "r2": 1 - _ratio(np.mean(errors**2, axis=1), spread),
-        "r": _ratio(np.mean(observed * fitted, axis=1), np.sqrt(spread * fitted_spread)),
+        "r2": 1 - _ratio(np.mean(errors**2, axis=1), np.mean(_centred(target) ** 2, axis=1)),
+        "r": _correlation(_centred(target - shift), _centred(predicted - shift)),
         "mae": np.mean(np.abs(errors), axis=1),
         "rmse": np.sqrt(np.mean(errors**2, axis=1)),
     }
+
+
+def _centred(values: Floats) -> Floats:
+    """Rows less their means. A row that varies only by rounding becomes 0."""
+    varies = np.ptp(values, axis=1) > 1e-13 * np.abs(values).max(axis=1)
+    return (values - values.mean(axis=1, keepdims=True)) * varies[:, None]
+
+
+def _correlation(first: Floats, second: Floats) -> Floats:
+    return _ratio(np.vecdot(first, second), np.sqrt(np.vecdot(first, first) * np.vecdot(second, second)))
 
 
 def tuning_score(target: Floats, decisions: Floats, n_classes: int) -> Floats:

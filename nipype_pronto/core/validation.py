@@ -12,7 +12,7 @@ from nipype_pronto.core.fitting import Choices, fit, work
 from nipype_pronto.core.folds import Folds, inner_folds
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
-from nipype_pronto.core.scores import compute_scores, score_pvalue
+from nipype_pronto.core.scores import compute_scores, fold_offsets, score_pvalue
 from nipype_pronto.core.shuffles import Shuffles
 
 
@@ -23,6 +23,8 @@ class Validated:
     folds: Folds
     decisions: Floats
     """(R, C, N), for the observed labels."""
+    offsets: Floats
+    """(R, C, N): what `fold_offsets` takes from them for the scores."""
     variances: Floats | None
     """(R, C, N), from a probabilistic machine."""
     duals: Duals
@@ -31,7 +33,7 @@ class Validated:
     repeat_scores: dict[str, Floats]
     """(R,) scores of each repeat's pooled predictions."""
     null_scores: dict[str, Floats]
-    """(shuffles,)."""
+    """(shuffles,) means over the repeats."""
     shuffles: dict[str, float]
 
     @property
@@ -40,7 +42,6 @@ class Validated:
 
     @property
     def pvalues(self) -> dict[str, float]:
-        """Shuffles use the first repeat's folds. That null is wider than a mean's, and so conservative."""
         scores = self.scores
         return {
             name: score_pvalue(name, scores[name], null)
@@ -63,50 +64,49 @@ def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) ->
     If it is not among them, only the null scores are meaningful.
     """
     samples, n_classes = analysis.samples, len(analysis.samples.classes)
-    shuffles = Shuffles(samples, seed, folds.of_sample[0])
+    shuffles = Shuffles(samples, seed, folds.limits)
     labels = shuffles[draws.start : draws.stop]
-    has_observed = draws.start == 0
-    assignments = folds.of_sample if has_observed else folds.of_sample[:1]
-
     jobs = []
-    for repeat, outer in enumerate(assignments):
+    for outer in folds.of_sample:
         for fold in range(len(folds.names)):
             train = np.flatnonzero(outer != fold)
             inner = inner_folds(samples, outer, train, seed) if analysis.model.tune else None
-            jobs.append(
-                (repeat, train, np.flatnonzero(outer == fold), labels[:1] if repeat else labels, inner)
-            )
-    advance = counter("Cross-validating", sum(work(analysis, len(job[3]), job[4]) for job in jobs))
+            jobs.append((train, np.flatnonzero(outer == fold), labels, inner))
+    advance = counter("Cross-validating", sum(work(analysis, len(labels), job[3]) for job in jobs))
 
-    def run(index: int) -> tuple[Floats, list[Floats], Duals, Choices]:
-        fitted = fit(analysis, *jobs[index][1:], advance=advance)
+    def run(index: int) -> tuple[Floats, Floats, list[Floats], Duals, Choices]:
+        fitted = fit(analysis, *jobs[index], advance=advance)
         prepared = fitted.problem.prepared
         variances = [
             spread.variance(prepared.cross[0] @ spread.directions.T, prepared.lengths)
             for spread in fitted.problem.spreads(fitted.machine)
         ]
-        return fitted.decisions, variances, fitted.duals, fitted.choices
+        return fitted.decisions, fitted.baselines, variances, fitted.duals, fitted.choices
 
-    drawn = np.empty((len(labels), analysis.contrasts, len(samples)))
-    decisions, variances = np.empty((2, len(assignments), *drawn.shape[1:]))
-    duals, choices = [], []
+    drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
+    decisions, offsets, variances = np.empty((3, len(folds.of_sample), *drawn.shape[1:]))
+    duals, choices, by_repeat = [], [], []
     results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
-    for (repeat, _, test, *_), (decided, variance, dual, choice) in zip(jobs, results, strict=True):
-        decisions[repeat][:, test] = decided[0]
+    for index, (decided, baseline, variance, dual, choice) in enumerate(results):
+        (repeat, fold), test = divmod(index, len(folds.names)), jobs[index][1]
+        drawn[..., test], baselines[..., test] = decided, baseline[..., None]
         variances[repeat][:, test] = variance or np.nan
-        if repeat == 0:
-            drawn[..., test] = decided
         duals.append(dual)
         choices.append(choice)
+        if fold == len(folds.names) - 1:
+            shifts = fold_offsets(labels.target, drawn, baselines, n_classes)
+            by_repeat.append(compute_scores(labels.target, drawn, n_classes, shifts))
+            decisions[repeat], offsets[repeat] = drawn[0], shifts[0]
 
-    observed = np.broadcast_to(labels.target[0], (len(decisions), len(samples)))
+    scores = {name: np.array([one[name] for one in by_repeat]) for name in by_repeat[0]}
     return Validated(
         folds,
         decisions,
+        offsets,
         None if np.isnan(variances).all() else variances,
         Duals.join(duals),
         choices,
-        compute_scores(observed, decisions, n_classes),
-        compute_scores(labels.target[int(has_observed) :], drawn[int(has_observed) :], n_classes),
+        {name: values[:, 0] for name, values in scores.items()},
+        {name: values[:, int(draws.start == 0) :].mean(axis=0) for name, values in scores.items()},
         shuffles.describe(),
     )
