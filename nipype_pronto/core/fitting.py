@@ -118,10 +118,10 @@ class Problem:
     """The targets and weights that a machine gets for some labellings of a prepared fold."""
 
     def __init__(self, analysis: Analysis, prepared: Prepared, labels: Labels) -> None:
-        self.prepared, self.contrasts = prepared, analysis.contrasts
+        self.prepared, self.labels, self.contrasts = prepared, labels, analysis.contrasts
         target = labels.target.take(prepared.train, axis=1)
         self.targets = analysis.machine_targets(target)
-        self.weights = _sample_weights(analysis, prepared.train, target, labels.weights)
+        self.weights = sample_weights(analysis, prepared.train, target, labels.weights)
         if analysis.model.class_weight == "balanced":
             positive = np.mean(self.targets > 0, axis=1, keepdims=True)
             balance = 0.5 / np.where(self.targets > 0, positive, 1 - positive)
@@ -134,20 +134,22 @@ class Problem:
     def solve(self, machine: Machine) -> Solution:
         return self._with_constants(machine.fit(self.prepared.gram, self.targets, self.weights))
 
+    def solve_row(self, machine: Machine, row: int) -> Solution:
+        """The model of one of the targets, which must not be constant."""
+        weights = None if self.weights is None else self.weights[[row]]
+        return machine.fit(self.prepared.gram, self.targets[[row]], weights)
+
     def solve_candidates(self, machine: Machine) -> Iterator[Solution]:
         return map(
             self._with_constants, machine.fit_candidates(self.prepared.gram, self.targets, self.weights)
         )
 
-    def spreads(self, machine: Machine) -> list[Spread]:
-        """For the first labelling, one per contrast; none if the machine is not probabilistic."""
-        spreads = (
-            machine.spread(
-                self.prepared.gram, self.targets[row], None if self.weights is None else self.weights[row]
-            )
-            for row in range(self.contrasts)
-        )
-        return [spread for spread in spreads if spread]
+    def spread(self, machine: Machine) -> Spread | None:
+        """That of the first labelling, if the machine is a regressor that has one."""
+        if machine.task != "regression":
+            return None
+        weights = None if self.weights is None else self.weights[0]
+        return machine.spread(self.prepared.gram, self.targets[0], weights)
 
     def _with_constants(self, solution: Solution) -> Solution:
         if not len(self.constant):
@@ -157,7 +159,8 @@ class Problem:
         return Solution(dual, intercept, solution.chosen, solution.kernel_weights)
 
 
-def _sample_weights(analysis: Analysis, train: Ints, target: Floats, given: Floats | None) -> Floats | None:
+def sample_weights(analysis: Analysis, train: Ints, target: Floats, given: Floats | None) -> Floats | None:
+    """(B * contrasts, n): the `given` (B, N) weights times any inverse probability weights."""
     weights = None if given is None else given.take(train, axis=1)
     if covariates := analysis.samples.ipw:
         from nipype_pronto.core.propensity import inverse_probability_weights

@@ -8,6 +8,7 @@ import numpy as np
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import CHECK_SHUFFLES, Formula, prepare_formula, why_no_formula
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.calibration import Calibration
 from nipype_pronto.core.covariates import Coding
 from nipype_pronto.core.duals import Duals
 from nipype_pronto.core.fitting import NO_ROWS, Choices, Fitted, fit, work
@@ -16,6 +17,7 @@ from nipype_pronto.core.machines import Spread
 from nipype_pronto.core.parallel import ordered_map, split_range, thread_count
 from nipype_pronto.core.progress import counter
 from nipype_pronto.core.shuffles import Shuffles
+from nipype_pronto.core.uncertainty import calibrate, exact_spread, summarise_spread
 
 FEWEST_DRAWS_PER_THREAD = 32
 
@@ -34,9 +36,12 @@ class Observed:
     step_rows: list[dict[str, Floats]]
     """For each operation, the rows that give its maps."""
     spreads: list[Spread]
-    """One per contrast, if the machine is probabilistic."""
+    """The exact predictive variance, if the machine is a probabilistic regressor."""
     direction_rows: list[Floats]
     """The spreads' directions, stacked."""
+    summary_spreads: list[Spread]
+    """What stands for `spreads` in a saved model, by default."""
+    calibration: Calibration | None
     formula: Formula | None
 
 
@@ -68,8 +73,11 @@ def needed_draws(analysis: Analysis, permutations: int) -> range:
     return range(1 + (permutations if why_no_formula(analysis) else max(permutations, CHECK_SHUFFLES)))
 
 
-def train(analysis: Analysis, draws: range, seed: int, analytic: bool = True) -> Trained:
-    """Fit all the samples under each of the draws. Draw 0 is the observed labelling."""
+def train(analysis: Analysis, draws: range, seed: int, analytic: bool = True, saved: bool = True) -> Trained:
+    """Fit all the samples under each of the draws. Draw 0 is the observed labelling.
+
+    A model that will not be `saved` needs no summary of its predictive variance.
+    """
     shuffles, inner = map_shuffles(analysis, seed), _inner(analysis, seed)
     rows = np.arange(len(analysis.samples))
     advance = counter("Training", work(analysis, len(draws), inner))
@@ -77,7 +85,8 @@ def train(analysis: Analysis, draws: range, seed: int, analytic: bool = True) ->
     def run(piece: range) -> Trained:
         labels = shuffles[piece.start : piece.stop]
         fitted = fit(analysis, rows, NO_ROWS, labels, inner, n_duals=len(piece), advance=advance)
-        return Trained(fitted.duals, _observed(analysis, fitted, analytic) if piece.start == 0 else None)
+        first = _observed(analysis, fitted, analytic, saved) if piece.start == 0 else None
+        return Trained(fitted.duals, first)
 
     threads = min(thread_count(), len(draws) // FEWEST_DRAWS_PER_THREAD) if analysis.fits_in_parallel else 1
     return Trained.join(list(ordered_map(run, split_range(draws, max(threads, 1)))))
@@ -87,14 +96,14 @@ def _inner(analysis: Analysis, seed: int) -> Ints | None:
     return tuning_folds(analysis.samples, seed) if analysis.model.tune else None
 
 
-def _observed(analysis: Analysis, fitted: Fitted, analytic: bool) -> Observed:
+def _observed(analysis: Analysis, fitted: Fitted, analytic: bool, saved: bool) -> Observed:
     prepared = fitted.problem.prepared
     decisions = prepared.decide(fitted.solution, training_rows=True)
     # Haufe's pattern is cov(X, f) / var(f). It is taken before any scaling, to keep the images' units.
     centred = decisions - decisions.mean(axis=1, keepdims=True)
     squares = np.sum(centred**2, axis=1, keepdims=True)
     pattern = centred / np.where(squares > 0, squares, np.inf)
-    spreads = fitted.problem.spreads(fitted.machine)
+    spreads = [exact] if (exact := exact_spread(analysis, fitted)) else []
     directions = np.vstack([np.empty((0, len(prepared.train))), *(spread.directions for spread in spreads)])
     pipelines = prepared.pipelines
     return Observed(
@@ -106,5 +115,7 @@ def _observed(analysis: Analysis, fitted: Fitted, analytic: bool) -> Observed:
         [{name: one.back(step.rows, before=name) for name, step in one.steps.items()} for one in pipelines],
         [replace(spread, directions=spread.directions[:, :0]) for spread in spreads],
         [one.back(directions) for one in pipelines],
+        [summarise_spread(analysis, fitted, spread) for spread in spreads if saved],
+        calibrate(analysis, fitted),
         prepare_formula(analysis, fitted) if analytic and not why_no_formula(analysis) else None,
     )

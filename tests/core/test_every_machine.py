@@ -22,6 +22,7 @@ from analyses import (
 from nipype_pronto.core.fitting import fit
 from nipype_pronto.core.machines import MACHINES
 from nipype_pronto.core.shuffles import Labels
+from nipype_pronto.core.uncertainty import held_out_uncertainty
 from nipype_pronto.core.validation import cross_validate
 
 N, P = 36, 120
@@ -84,21 +85,22 @@ def test_the_predictor_agrees_with_the_kernels_on_new_samples(model, operations)
     model = model | {"tune": False}
     X, samples = simulate(1, model, confounded=True)
     train, test = np.arange(0, 30), np.arange(30, N)
-    fitted = fit(build(X, samples, model, **operations), train, test, Labels(samples.target[None]))
+    analysis = build(X, samples, model, **operations)
+    fitted = fit(analysis, train, test, Labels(samples.target[None]))
 
     def confounds(rows):
         return tuple(replace(one, values=one.values[rows]) for one in samples.confounds)
 
     first = replace(samples, ids=samples.ids[:30], target=samples.target[train], confounds=confounds(train))
     predictor = predictor_of(build([part[train] for part in X], first, model, **operations))[2]
-    decisions, variances = apply_predictor(predictor, [part[test] for part in X], confounds(test))
+    decisions, uncertainty = apply_predictor(predictor, [part[test] for part in X], confounds(test))
     np.testing.assert_allclose(decisions, fitted.decisions[0], atol=2e-3)
     alone = apply_predictor(predictor, [part[test[:1]] for part in X], confounds(test[:1]))[0]
     np.testing.assert_allclose(alone, decisions[:, :1], atol=1e-12)
-    prepared = fitted.problem.prepared
-    for spread in fitted.problem.spreads(fitted.machine):
-        expected = spread.variance(prepared.cross[0] @ spread.directions.T, prepared.lengths)
-        np.testing.assert_allclose(variances[0], expected, rtol=1e-3)
+    expected = held_out_uncertainty(analysis, fitted)
+    assert (expected is not None) == (uncertainty is not None) == analysis.machine.probabilistic
+    if expected is not None:
+        np.testing.assert_allclose(uncertainty, expected, rtol=1e-3)
 
 
 @every_model

@@ -59,8 +59,7 @@ class Spread:
 
         floor + prior k(x, x) + Σ_r signs[r] (directions[r] · k + shifts[r])²
 
-    For regression it is the variance of a new observation, noise included. For classification it is that
-    of the decision value, a logit, and the class probability is the sigmoid averaged over it.
+    It is the variance of a new observation, noise included.
     """
 
     floor: float
@@ -109,8 +108,16 @@ class Machine(ABC):
         return (candidate.fit(gram, targets, weights) for candidate in self.candidates())
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread | None:
-        """The predictive variance of the model for one target, (n,), if the machine is probabilistic."""
+        """The predictive variance of the model for one target, (n,), which gives a regressor intervals."""
         return None
+
+    @property
+    def probabilistic(self) -> bool:
+        """Whether it states probabilities or intervals, as a machine that overrides `spread` does.
+
+        A classifier need only set this to True. Its probabilities are calibrated from its decision values.
+        """
+        return type(self).spread is not Machine.spread
 
 
 HARD_MARGIN = 1e4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
-from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
+from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.logit import Design, log_loss, minimise, row_blocks, row_dot
 from nipype_pronto.core.machines.probability import sigmoid
 from nipype_pronto.core.machines.spectrum import grid_minimum
@@ -31,32 +31,13 @@ class GPC(Machine):
     name = "gpc"
     title = "Gaussian process classifier"
     task = "classification"
+    probabilistic = True
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         design = Design.of(gram)
         blocks = [self._modes(design, targets[rows], gram.scale) for rows in row_blocks(len(targets))]
         scales, modes = (np.concatenate(part) for part in zip(*blocks, strict=True))
         return design.solution(modes, {"kernel_scale": scales})
-
-    def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
-        design = Design.of(gram)
-        scales, modes = self._modes(design, target[None], gram.scale)
-        hessian = _hessian(
-            design.columns, _curvature(design.columns @ modes[0]), design.precision(scales, BIAS_VARIANCE)[0]
-        )
-        # A sample's logit is Σ_j mode_j units_j t_j: t is its position on the kernel's unit axes, then a 1.
-        units = 1 / np.sqrt(np.append(design.values, len(target)))
-        gain = np.linalg.inv(hessian) * np.outer(units, units)
-        # On those axes the posterior's covariance takes the place of the prior's.
-        gain -= np.diag(np.append(np.full(len(design.values), scales[0]), 0))
-        # The bias has other units than the weights, so take it out before diagonalising.
-        bias_sd = np.sqrt(gain[-1, -1])
-        with_bias = gain[-1, :-1] / bias_sd
-        sizes, axes = np.linalg.eigh(gain[:-1, :-1] - np.outer(with_bias, with_bias))
-        terms = np.column_stack([axes * np.sqrt(np.abs(sizes)), with_bias])
-        directions = (design.columns[:, :-1] * units[:-1] @ terms).T
-        shifts = np.append(np.zeros(len(sizes)), bias_sd)
-        return Spread(0.0, float(scales[0]), directions, shifts, np.append(np.sign(sizes), 1))
 
     def _modes(self, design: Design, labels: Floats, unit: float) -> tuple[Floats, Floats]:
         """(B,) kernel scales, and the (B, r + 1) posterior modes that go with them."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
+from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.logit import Design, minimise, row_blocks
 
 DEFAULT_RELATIVE_COST = 30.0
@@ -27,6 +27,7 @@ class Logistic(Machine):
     title = "logistic regression"
     task = "classification"
     takes_weights = True
+    probabilistic = True
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         return next(_path([self], gram, targets, weights))
@@ -38,10 +39,6 @@ class Logistic(Machine):
         self, gram: Gram, targets: Floats, weights: Floats | None = None
     ) -> Iterator[Solution]:
         return _path(self.candidates(), gram, targets, weights)
-
-    def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
-        """No variance: the class probability is the sigmoid of the decision value."""
-        return Spread(0.0, 0.0, np.zeros((0, len(target))), np.zeros(0), np.zeros(0))
 
     def cost_for(self, gram: Gram) -> float:
         """The cost in effect, in the kernel's units."""

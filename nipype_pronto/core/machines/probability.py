@@ -1,4 +1,4 @@
-"""Class probabilities from uncertain logits."""
+"""The sigmoid, and its mean over an uncertain logit, which classifiers saved in format 1 state."""
 
 import numpy as np
 

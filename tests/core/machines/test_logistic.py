@@ -48,13 +48,6 @@ def test_the_path_gives_each_candidates_own_fit():
         np.testing.assert_allclose(case.decisions(solution), case.decisions(alone), atol=1e-6)
 
 
-def test_probabilities_are_the_sigmoid_of_the_decision():
-    case, _, labels = simulate(60, 5)
-    model = LogisticRegression(tol=1e-10).fit(case.train, labels[:60])
-    expected = model.predict_proba(case.test)[:, 1]
-    np.testing.assert_allclose(case.probabilities(Logistic(cost=1), labels[:60]), expected, atol=1e-6)
-
-
 def test_an_unfinished_fit_is_an_error(monkeypatch):
     monkeypatch.setattr(logit, "MOST_NEWTON_STEPS", 2)
     case, _, labels = simulate(40, 60)
