@@ -1,13 +1,15 @@
 """A trained model in terms of features, which predicts with no kernel and no training sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.calibration import Calibration, favour_predicted
 from nipype_pronto.core.covariates import Coding
 from nipype_pronto.core.machines import Spread
+from nipype_pronto.core.machines.probability import class_probabilities
 from nipype_pronto.core.operations import OPERATIONS
 from nipype_pronto.core.scanning import Scanned
 from nipype_pronto.core.training import Trained
@@ -24,8 +26,10 @@ class Stage:
     weights: Floats
     """(C, p), in the images' units: the published map."""
     directions: Floats
-    """(r, p), for the predictive variance."""
+    """(r, p), for the exact predictive variance."""
     scale: float
+    offsets: Floats
+    """(C, k): what each of the design's first k columns takes from the decision value, for folded steps."""
 
     @property
     def inner_weights(self) -> Floats:
@@ -39,20 +43,32 @@ class Stage:
             values = OPERATIONS[name].transform(values, maps, design)
         lengths = np.einsum("ij,ij->i", values, values)[:, None]
         along = values.astype(self.directions.dtype) @ self.directions.T
-        return np.hstack([values @ self.inner_weights.T, self.scale * lengths, self.scale * along])
+        decisions = values @ self.inner_weights.T - design[:, : self.offsets.shape[1]] @ self.offsets.T
+        return np.hstack([decisions, self.scale * lengths, self.scale * along])
+
+    def folded(self, n_columns: int) -> "Stage":
+        """The same decision values, with the last affine steps as `offsets` for a design of `n_columns`.
+
+        Their maps are combinations of training samples, and can be a single one.
+        """
+        steps, offsets = (
+            dict(self.steps),
+            np.pad(self.offsets, ((0, 0), (0, n_columns - self.offsets.shape[1]))),
+        )
+        while steps and OPERATIONS[next(reversed(steps))].affine:
+            maps = steps.popitem()[1]
+            offsets[:, : len(maps)] += self.inner_weights @ maps.T
+        return replace(self, steps=steps, offsets=offsets)
 
     def subtracted(self, n_columns: int) -> Floats:
         """(C, n_columns): what the steps take from the decision value for each column of the design.
 
         What comes before a step that is not affine cannot be folded in. Whoever applies the map does it.
         """
-        terms = np.zeros((len(self.weights), n_columns))
-        for name, maps in reversed(self.steps.items()):
-            if not OPERATIONS[name].affine:
-                return terms
-            terms[:, : len(maps)] += self.inner_weights @ maps.T
-        terms[:, 0] += self.weights @ self.mean
-        return terms
+        folded = self.folded(n_columns)
+        if not folded.steps:
+            folded.offsets[:, 0] += self.weights @ self.mean
+        return folded.offsets
 
 
 @dataclass(frozen=True)
@@ -64,15 +80,26 @@ class Predictor:
     """(C,), added after the stages."""
     coding: Coding
     spreads: list[Spread]
+    calibration: Calibration | None
+    uncalibrated: bool = False
+    """Whether it is a classifier saved in format 1, whose `spreads` are those of its logits."""
 
     def decide(self, terms: Floats) -> tuple[Floats, Floats | None]:
-        """(C, t) decision values and any variances, from the sum of the stages' projections."""
+        """(C, t) decision values and their uncertainty, from the sum of the stages' projections.
+
+        That is (classes, t) probabilities, (1, t) variances of a number, or None if the machine has neither.
+        """
         decisions, lengths, along = np.split(terms, [len(self.intercept), len(self.intercept) + 1], axis=1)
+        decisions = (decisions + self.intercept).T
+        if self.calibration:
+            return decisions, self.calibration.probabilities(decisions)
         pieces = np.split(along, np.cumsum([len(spread.signs) for spread in self.spreads], dtype=int), axis=1)
         variances = [
             one.variance(piece, lengths[:, 0]) for one, piece in zip(self.spreads, pieces, strict=False)
         ]
-        return (decisions + self.intercept).T, np.array(variances) if variances else None
+        if self.uncalibrated:
+            return decisions, favour_predicted(class_probabilities(decisions, np.array(variances)), decisions)
+        return decisions, np.array(variances) if variances else None
 
     def linear_form(self) -> tuple[Floats, list[Floats]]:
         """The (C,) intercept that goes with the weight maps, and (C, columns) coefficients per confound."""
@@ -86,14 +113,27 @@ class Predictor:
         return intercept, slopes
 
 
-def build_predictor(analysis: Analysis, trained: Trained, found: Scanned) -> Predictor:
-    """The predictor, from the maps of `recover_weights`."""
+def build_predictor(
+    analysis: Analysis, trained: Trained, found: Scanned, exact_variances: bool = True
+) -> Predictor:
+    """The predictor, from the maps of `recover_weights`.
+
+    Without `exact_variances` it has no directions, and keeps only the maps of steps that cannot be folded.
+    """
     observed, stages = trained.observed, []
+    exact = exact_variances and bool(observed.spreads)
+    n_columns = 1 + sum(map(len, observed.coding.means))
     for index, (view, where) in enumerate(zip(analysis.views, analysis.kernel_slices, strict=True)):
         maps = found.maps[index]
-        steps = {name: maps[f"step {name}"] for name in observed.step_rows[index]}
-        scale = float(trained.duals.scales[0, where.start])
-        stages.append(
-            Stage(view.features.mean, maps["factors"][0], steps, maps["weight"], maps["directions"], scale)
+        stage = Stage(
+            view.features.mean,
+            maps["factors"][0],
+            {name: maps[f"step {name}"] for name in observed.step_rows[index]},
+            maps["weight"],
+            maps["directions"] if exact else maps["weight"][:0],
+            float(trained.duals.scales[0, where.start]),
+            np.zeros((analysis.contrasts, 0)),
         )
-    return Predictor(stages, trained.duals.intercept[0], observed.coding, observed.spreads)
+        stages.append(stage if exact else stage.folded(n_columns))
+    spreads = observed.spreads if exact else observed.summary_spreads
+    return Predictor(stages, trained.duals.intercept[0], observed.coding, spreads, observed.calibration)

@@ -17,11 +17,13 @@ def recover_weights(
     folds: Duals | None = None,
     keep_folds: bool = False,
     shard: tuple[int, int] = (0, 1),
+    exact_variances: bool = True,
 ) -> Scanned:
     """Maps `weight` and `pattern`, (C, p), and those that `build_predictor` reads.
 
     With the models of the folds it adds `sign_stability`, the share of folds whose weight has the sign of
-    the final one, and on request `fold_weight`, (folds, C, p).
+    the final one, and on request `fold_weight`, (folds, C, p). `exact_variances` adds `directions`,
+    which for a Gaussian process are as large as the features.
     """
     observed, model = trained.observed, trained.duals[:1]
     fits = model if folds is None else Duals.join([model, folds])
@@ -44,7 +46,8 @@ def recover_weights(
             return (rows if precise else rows.astype(values.dtype)) @ values
 
         maps = {"weight": weight, "pattern": product(observed.pattern_rows[view]), "factors": factors}
-        maps["directions"] = product(observed.direction_rows[view]) * factors
+        if exact_variances:
+            maps["directions"] = product(observed.direction_rows[view]) * factors
         maps.update(
             {f"step {name}": product(rows) * factors for name, rows in observed.step_rows[view].items()}
         )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.calibration import Calibration
 from nipype_pronto.core.covariates import Coding
 from nipype_pronto.core.machines import Spread
 from nipype_pronto.core.predictor import Predictor, Stage
@@ -17,7 +18,7 @@ from nipype_pronto.io.results.documents import FORMAT_VERSION, plain, read_docum
 from nipype_pronto.io.spaces import Space, space_from_json
 
 MODEL_FOLDER = "model"
-STAGE_ARRAYS = ("mean", "factors", "weights", "directions")
+STAGE_ARRAYS = ("mean", "factors", "weights", "directions", "offsets")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Reading:
     task: dict[str, Any]
     average: str
     participants: list[str]
+    missing: list[str]
+    """The codes that mean a missing value."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class SavedModel:
     predictor: Predictor
     modalities: list[SavedModality]
     reading: Reading
+    withheld: str | None = None
+    """Why it cannot predict, if maps that it needs were left out."""
 
 
 def save_model(model: SavedModel, folder: Path) -> None:
@@ -73,6 +78,8 @@ def save_model(model: SavedModel, folder: Path) -> None:
         "intercept": predictor.intercept,
     }
     content |= {"coding": asdict(predictor.coding), "spreads": spreads, "modalities": modalities}
+    content |= {"calibration": predictor.calibration and asdict(predictor.calibration)}
+    content |= {"withheld": model.withheld}
     write_document(folder / "model.json", content | {"sha256": _checksum(content, folder)})
 
 
@@ -84,14 +91,27 @@ def load_model(results: str | Path) -> SavedModel:
         if content.pop("sha256") != _checksum(content, folder):
             raise ValueError("model.json or arrays.npz has changed since it was saved")
         with np.load(folder / "arrays.npz") as arrays:
-            return _model(content, arrays)
+            model = _model(*_migrated(content, dict(arrays)))
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(
             f"The model in {folder} is damaged: {error}. Copy it again, or train it again."
         ) from None
+    if model.withheld:
+        raise InputError(f"{folder}: {model.withheld}")
+    return model
 
 
-def _model(content: dict[str, Any], arrays: Any) -> SavedModel:
+def _migrated(content: dict[str, Any], arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The content and arrays of any format, as the present one has them."""
+    if content["format_version"] == 1:
+        reading = content["reading"] | {"missing": []}
+        content = content | {"reading": reading, "calibration": None, "withheld": None}
+        no_offsets = np.zeros((len(content["intercept"]), 0))
+        arrays = arrays | {f"{index}.offsets": no_offsets for index in range(len(content["modalities"]))}
+    return content, arrays
+
+
+def _model(content: dict[str, Any], arrays: dict[str, Any]) -> SavedModel:
     stages, modalities = [], []
     for index, one in enumerate(content["modalities"]):
         named = {name: arrays[f"{index}.{name}"] for name in STAGE_ARRAYS}
@@ -112,8 +132,11 @@ def _model(content: dict[str, Any], arrays: Any) -> SavedModel:
         )
         for one in content["spreads"]
     ]
-    predictor = Predictor(stages, _numbers(content["intercept"]), coding, spreads)
-    return SavedModel(predictor, modalities, Reading(**content["reading"]))
+    reading, fitted = Reading(**content["reading"]), content["calibration"]
+    calibration = fitted and Calibration(float(fitted["slope"]), _numbers(fitted["offsets"]))
+    uncalibrated = bool(reading.classes and spreads)
+    predictor = Predictor(stages, _numbers(content["intercept"]), coding, spreads, calibration, uncalibrated)
+    return SavedModel(predictor, modalities, reading, content["withheld"])
 
 
 def _numbers(values: list[float]) -> np.ndarray:

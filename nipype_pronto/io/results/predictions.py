@@ -5,15 +5,19 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.machines.probability import class_probabilities
 from nipype_pronto.core.samples import Samples
 from nipype_pronto.core.scores import class_aucs, confusion_matrix, predictions, recalls
 
 NORMAL_95 = 1.959963984540054
 
 
-def prediction_columns(samples: Samples, decisions: Floats, variances: Floats | None) -> dict[str, list[Any]]:
-    """Observed and predicted labels in the user's words, from (C, N) decision values and variances."""
+def prediction_columns(
+    samples: Samples, decisions: Floats, uncertainty: Floats | None
+) -> dict[str, list[Any]]:
+    """Observed and predicted labels in the user's words, from (C, N) decision values.
+
+    `uncertainty` is (classes, N) probabilities, or (1, N) variances of a number.
+    """
     classes = samples.classes
     predicted = predictions(decisions, len(classes))
     columns: dict[str, Any] = {
@@ -26,11 +30,10 @@ def prediction_columns(samples: Samples, decisions: Floats, variances: Floats | 
         columns["predicted"] = [classes[index] for index in predicted]
     if len(classes) > 2:
         columns |= {f"decision_{name}": values for name, values in zip(classes, decisions, strict=True)}
-    if variances is not None and classes:
-        shares = class_probabilities(decisions, variances)
-        columns |= {f"probability_{name}": values for name, values in zip(classes, shares, strict=True)}
-    elif variances is not None:
-        sd = np.sqrt(variances[0])
+    if uncertainty is not None and classes:
+        columns |= {f"probability_{name}": row for name, row in zip(classes, uncertainty, strict=True)}
+    elif uncertainty is not None:
+        sd = np.sqrt(uncertainty[0])
         columns |= {"sd": sd, "lower": predicted - NORMAL_95 * sd, "upper": predicted + NORMAL_95 * sd}
     if samples.origins:
         columns["source"] = samples.origins

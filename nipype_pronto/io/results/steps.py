@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import Check
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.averaging import averaging_codes
+from nipype_pronto.core.disclosure import dominant_samples, exposed_samples
 from nipype_pronto.core.inference import conclude
-from nipype_pronto.core.predictor import build_predictor
+from nipype_pronto.core.predictor import Predictor, build_predictor
 from nipype_pronto.core.regions import contributions, fold_summary, list_parts
 from nipype_pronto.core.scanning import Scanned
 from nipype_pronto.core.validation import Validated
@@ -31,6 +34,7 @@ class Weights:
     regions: dict[str, Floats]
     """(C, parts) columns of the region table."""
     fold_maps: bool
+    cautions: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,23 @@ def write_weights(
             if view.regions:
                 own = shares[0][:, [part.view == index for part in parts]]
                 maps[index]["region_weight"] = np.pad(own, ((0, 0), (0, 1)))[:, view.regions.of_feature]
-    study, predictor = fit.cohort.study, build_predictor(analysis, fit.trained, found)
+    study, predictor = fit.cohort.study, build_predictor(analysis, fit.trained, found, exact_variances)
     modalities = [
         SavedModality(store.name, store.space, store.indices, modality.columns)
         for store, modality in zip(stores, study.modalities, strict=True)
     ]
-    save_model(SavedModel(predictor, modalities, _reading(fit)), folder / MODEL_FOLDER)
+    described = describe_model(fit, analysis, predictor)
+    withheld = None if exact_variances else _why_withheld(fit, analysis, predictor)
+    if withheld:
+        predictor = replace(predictor, stages=[replace(stage, steps={}) for stage in predictor.stages])
+    save_model(SavedModel(predictor, modalities, _reading(fit), withheld), folder / MODEL_FOLDER)
     records = write_maps(study, stores, maps, folder, fold_labels(validated) if validated else ())
-    return Weights(records, describe_model(fit, analysis, predictor), regions, "fold_weight" in maps[0])
+    cautions = [withheld] if withheld else []
+    cautions += [
+        f"A weight map is mostly the image of {name}. Share the results only as you would share that image."
+        for name in dominant_samples(analysis.samples, fit.trained.duals.coefficients[0])
+    ]
+    return Weights(records, described, regions, "fold_weight" in maps[0], cautions)
 
 
 def write_pvalues(fit: Fit, min_p: float | None, found: Scanned, folder: Path) -> PValues:
@@ -86,6 +99,23 @@ def write_pvalues(fit: Fit, min_p: float | None, found: Scanned, folder: Path) -
     return PValues(records, inference.check, inference.regions, significant, min_p)
 
 
+def _why_withheld(fit: Fit, analysis: Analysis, predictor: Predictor) -> str | None:
+    """Why the maps of the steps that could not be folded must not be saved, if they must not."""
+    if not any(stage.steps for stage in predictor.stages):
+        return None
+    codes = averaging_codes(fit.cohort.study.samples, fit.model.average)
+    counts = np.ones(len(analysis.samples)) if codes is None else np.bincount(codes)
+    if not (exposed := exposed_samples(analysis.samples, counts)):
+        return None
+    named = ", ".join(exposed[:3]) + f" and {len(exposed) - 3} more" * (len(exposed) > 3)
+    return (
+        f"The saved model cannot predict. With --normalise it needs maps from which the images of {named} "
+        "could be rebuilt, since their confounds or their number of averaged scans set them apart. Train "
+        "again without --normalise, or with fewer confounds and no rare level, or add --exact-variances to "
+        "save those maps."
+    )
+
+
 def _reading(fit: Fit) -> Reading:
     study, columns, task = fit.cohort.study, fit.cohort.columns, fit.cohort.task
     stacked = not task.events and any(one.sources[0].volumes for one in study.modalities if one.sources)
@@ -99,4 +129,5 @@ def _reading(fit: Fit) -> Reading:
         {name: getattr(task, name) for name in RECORDED_TASK_SETTINGS},
         fit.model.average,
         [] if study.samples.participants is None else sorted(set(study.samples.ids)),
+        list(columns.missing),
     )

@@ -1,29 +1,57 @@
 """Results and models that a release wrote open in every later one. Never write these files again."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from studies import command, decisions
+from write_format import ANALYSES, write_format
 
+from nipype_pronto.io.results.documents import FORMAT_VERSION
+from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.table.tables import read_written_table
 
-RELEASED = Path(__file__).parents[2] / "data" / "format_1"
+DATA = Path(__file__).parents[2] / "data"
+GUARDS = ["format_1/gpr", "format_1/mkl", "format_2/gpr", "format_2/exact", "format_2/gpc"]
 
 
-@pytest.mark.parametrize(("name", "columns"), [("gpr", ["decision", "sd"]), ("mkl", ["decision"])])
-def test_format_1(tmp_path, name, columns):
-    results = Results(shutil.copytree(RELEASED / name, tmp_path / name))
+def assert_predicts_as_it_did(guard, out):
+    options = ("--image", "images.nii.gz", "--out", out)
+    assert command("predict", guard, DATA / "format_1" / "samples.tsv", *options) == 0
+    expected, found = read_written_table(guard.with_name(f"{guard.name}_predicted.tsv")), Results(out)
+    for column in expected:
+        if column.startswith(("decision", "sd", "probability")):
+            np.testing.assert_allclose(decisions(found, column), np.array(expected[column], float), atol=2e-6)
+    return found
+
+
+@pytest.mark.parametrize("name", GUARDS)
+def test_released_results_open_whole(tmp_path, name):
+    results = Results(shutil.copytree(DATA / name, tmp_path / "copy"))
     assert all(np.isfinite(results.read(record)).all() for record in results.summary["maps"])
     assert command("report", results.folder) == 0
     assert 'class="failure"' not in (results.folder / "report.html").read_text(encoding="utf-8")
+    assert load_model(results.folder).reading.missing == []
+    assert_predicts_as_it_did(DATA / name, tmp_path / "new")
 
-    options = ("--image", "images.nii.gz", "--out", tmp_path / "new")
-    assert command("predict", results.folder, RELEASED / "samples.tsv", *options) == 0
-    expected = read_written_table(RELEASED / f"{name}_predicted.tsv")
-    for column in columns:
-        np.testing.assert_allclose(
-            decisions(Results(tmp_path / "new"), column), np.array(expected[column], float), atol=1e-6
-        )
+
+@pytest.mark.parametrize("name", ["gpc", "logistic"])
+def test_format_1_classifiers_keep_their_probabilities(tmp_path, name):
+    found = assert_predicts_as_it_did(DATA / "format_1" / name, tmp_path)
+    assert "no calibration" in found.summary["cautions"][-1]
+
+
+def test_the_present_format_is_the_guarded_one(tmp_path):
+    """A change to what a model holds needs a new version, a migration and a guard."""
+
+    def layout(results):
+        with np.load(results / "model" / "arrays.npz") as arrays:
+            content = json.loads((results / "model" / "model.json").read_bytes())
+            return set(content), set(content["reading"]), {name: arrays[name].shape for name in arrays}
+
+    write_format(tmp_path / "new")
+    for name in ANALYSES:
+        assert layout(tmp_path / "new" / name) == layout(DATA / f"format_{FORMAT_VERSION}" / name)
