@@ -8,12 +8,22 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -37,10 +47,7 @@ WEIGHT_CHECKS = (
 
 def expected_failures(estimator):
     if estimator.machine in ("gpc", "gpr", "rvr"):
-        reasons = dict.fromkeys(WEIGHT_CHECKS, "The likelihood has no weights, so they are refused.")
-        if estimator.machine == "gpc":
-            reasons["check_decision_proba_consistency"] = "A probability depends on the variance as well."
-        return reasons
+        return dict.fromkeys(WEIGHT_CHECKS, "The likelihood has no weights, so they are refused.")
     if estimator.get_params().get("ridge"):
         return {}
     return {EQUIVALENCE: "The default penalty is set from the rows, which repeating them changes."}
@@ -86,8 +93,6 @@ def test_weighted_fit_matches_scikit_learn(ours, theirs):
     assert_allclose(ours.coef_.ravel(), theirs.coef_.ravel(), atol=2e-5)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-3)
     assert_allclose(ours.dual_coef_ @ X, ours.coef_, atol=1e-8)
-    if hasattr(theirs, "predict_proba"):
-        assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
 def test_pattern_is_the_regression_of_features_on_decisions():
@@ -105,6 +110,87 @@ def test_confounds_are_removed_as_fitted_on_training_rows():
     assert_allclose(model.predict(X[30:], confounds=confounds[30:]), expected)
     with pytest.raises(InputError, match="fitted with 2 confounds"):
         model.predict(X)
+
+
+@pytest.fixture
+def routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        yield
+
+
+def confounded():
+    X, labels, y = study(p=30)
+    confounds = np.random.default_rng(1).standard_normal((40, 2))
+    return X + 3 * confounds[:, :1], labels, y, confounds
+
+
+def ridge_scores(X, y, confounds, ridge, splits):
+    scores = []
+    for train, test in splits:
+        clean = X - LinearRegression().fit(confounds[train], X[train]).predict(confounds)
+        scores.append(r2_score(y[test], Ridge(ridge).fit(clean[train], y[train]).predict(clean[test])))
+    return scores
+
+
+@pytest.mark.parametrize("wrap", [clone, make_pipeline])
+def test_routing_brings_confounds_groups_and_strata(routing, wrap):
+    X, _, y, confounds = confounded()
+    params = {"confounds": confounds, "groups": np.arange(40) // 2, "strata": np.arange(40) // 20}
+    model, cv = wrap(KernelRegressor(ridge=30)), GroupKFold(4)
+    found = cross_validate(model, X, y, cv=cv, params=params, return_train_score=True)
+    splits = list(cv.split(X, y, params["groups"]))
+    assert_allclose(found["test_score"], ridge_scores(X, y, confounds, 30, splits))
+    assert_allclose(found["train_score"], ridge_scores(X, y, confounds, 30, [(a, a) for a, _ in splits]))
+
+
+def test_a_routed_search_chooses_and_refits_with_everything(routing):
+    X, _, y, confounds = confounded()
+    params = {"confounds": confounds, "groups": np.arange(40) // 2, "strata": np.arange(40) // 20}
+    search = GridSearchCV(KernelRegressor(permutations=19), {"ridge": [1e6, 30]}, cv=GroupKFold(4))
+    assert search.fit(X, y, **params).best_params_ == {"ridge": 30}
+    assert_array_equal(
+        search.best_estimator_.p_, KernelRegressor(ridge=30, permutations=19).fit(X, y, **params).p_
+    )
+
+
+def test_a_splitter_that_splits_routed_groups_is_stopped(routing):
+    X, y, _ = study()
+    with pytest.raises(UserWarning, match="GroupKFold"):
+        cross_val_score(KernelClassifier(), X, y, cv=KFold(2), params={"groups": np.arange(40) % 20})
+
+
+def test_confound_columns_need_no_routing():
+    X, labels, y, confounds = confounded()
+    both, model = np.column_stack([X, confounds]), KernelRegressor(ridge=30, confound_columns=[-2, 31])
+    expected = ridge_scores(X, y, confounds, 30, KFold(4).split(X))
+    assert_allclose(cross_val_score(model, both, y, cv=4, scoring="r2"), expected)
+    pipeline = make_pipeline(StandardScaler(), KernelClassifier("logistic", confound_columns=[30, 31]))
+    assert cross_val_score(pipeline, both, labels, scoring="neg_log_loss").mean() > -0.3
+
+
+def test_confound_columns_by_name():
+    X, labels, _, confounds = confounded()
+    frame = pytest.importorskip("pandas").DataFrame(X).add_prefix("x").assign(age=confounds[:, 0])
+    model = MKLClassifier(regions=np.arange(30) // 10)
+    expected = clone(model).fit(X, labels, confounds=confounds[:, 0])
+    model.set_params(confound_columns="age").fit(frame, labels)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(model.decision_function(frame), expected.decision_function(X, confounds[:, 0]), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("routed", "options"),
+    [(False, {}), (False, {"n_jobs": 2}), (True, {"scoring": "roc_auc"}), (True, {"scoring": ["accuracy"]})],
+)
+def test_scoring_that_cannot_get_the_confounds_stops(routed, options):
+    X, y, _, confounds = confounded()
+    with sklearn.config_context(enable_metadata_routing=routed):
+        with pytest.raises(UserWarning, match="name them in confound_columns"):
+            cross_validate(KernelClassifier(), X, y, params={"confounds": confounds}, **options)
+        search = GridSearchCV(KernelClassifier(), {"cost": [1, 2]}, refit=False, **options)
+        with pytest.raises(UserWarning, match="name them in confound_columns"):
+            search.fit(X, y, confounds=confounds)
 
 
 def test_normalised_and_scaled_samples_match_an_explicit_pipeline():
@@ -185,6 +271,10 @@ def test_cross_validation_matches_refitting(classes):
         (KernelClassifier(), {"groups": [1, 2]}, "a label per sample"),
         (KernelClassifier(), {"strata": [np.nan] * 40}, "missing values"),
         (KernelClassifier(), {"sample_weight": [-1] * 40}, "negative"),
+        (KernelClassifier(confound_columns=[300]), {}, "among the 300 columns"),
+        (KernelClassifier(confound_columns="age"), {}, "data frame"),
+        (KernelClassifier(confound_columns=[True, False]), {}, "positions"),
+        (KernelClassifier(confound_columns=range(300)), {}, "no feature"),
         (MKLClassifier(regions=[1, 2]), {}, "a label per feature"),
     ],
 )

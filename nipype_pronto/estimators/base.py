@@ -1,7 +1,7 @@
 """What all the estimators share: from arrays to an analysis, and from its results to attributes."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,14 @@ from nipype_pronto.core.validation import cross_validate
 from nipype_pronto.core.views import Regions, View
 from nipype_pronto.core.weights import recover_weights
 from nipype_pronto.errors import InputError
-from nipype_pronto.estimators.inputs import coded, confound_columns, covariates, sample_weights
+from nipype_pronto.estimators.inputs import (
+    chosen_columns,
+    coded,
+    confound_values,
+    covariates,
+    sample_weights,
+    stop_scoring,
+)
 from nipype_pronto.settings import Model, Validation, pick
 
 FLOAT_TYPES = (np.float64, np.float32)
@@ -34,6 +41,13 @@ NOT_CHECKED = "The analytic p-values are checked against shuffled labels. Set pe
 
 class KernelEstimator(BaseEstimator):
     """A linear-kernel model. Subclasses declare the parameters, and say how labels are coded."""
+
+    # Whoever passes these means them to be used, so scikit-learn's routing needs no `set_fit_request`.
+    __metadata_request__fit: ClassVar = {"confounds": True, "groups": True, "strata": True}
+    __metadata_request__score: ClassVar = {"confounds": True, "groups": True}
+    __metadata_request__predict: ClassVar = {"confounds": True}
+
+    confound_columns: Any
 
     def fit(
         self,
@@ -54,7 +68,7 @@ class KernelEstimator(BaseEstimator):
         validation = pick(Validation, self.get_params(deep=False))
         analysis, kept = self._analyse(X, y, sample_weight, groups, confounds, strata)
         draws = needed_draws(analysis, validation.permutations) if validation.permutations else range(1)
-        trained = train(analysis, draws, validation.seed, analytic=validation.permutations > 0)
+        trained = train(analysis, draws, validation.seed, analytic=validation.permutations > 0, saved=False)
         found = recover_weights(analysis, trained)
         self._predictor, self._normalised = (
             build_predictor(analysis, trained, found),
@@ -123,6 +137,11 @@ class KernelEstimator(BaseEstimator):
         """The analysis of the samples that have any weight, and which those are."""
         # The features' means show a value that is not finite, which saves a pass over them.
         X, y = validate_data(self, X, y, dtype=FLOAT_TYPES, ensure_min_samples=2, ensure_all_finite=False)
+        names = getattr(self, "feature_names_in_", None)
+        self._confound_columns = chosen_columns(self.confound_columns, X.shape[1], names)
+        # The sums let `score` tell the training samples from other scans of the same groups.
+        self._seen = None if groups is None else (np.asarray(groups), X.sum(axis=1))
+        X, confounds = self._split(X, confounds)
         count, weights = len(y), self._weigh(y, sample_weights(sample_weight, len(y)))
         kept = weights > 0
         features = ArrayFeatures(X if kept.all() else X[kept])
@@ -141,12 +160,31 @@ class KernelEstimator(BaseEstimator):
             classes,
             fold_names=() if folds is None else tuple(map(str, np.unique(folds))),
             weights=None if np.all(weights[kept] == 1) else weights[kept],
-            confounds=covariates(confound_columns(confounds, count)[kept]),
+            confounds=covariates(confounds[kept]),
             **codes,
         )
-        view = View("X", features, [], self._regions(), split=True)
+        view = View("X", features, [], self._regions(X.shape[1]), split=True)
         view = replace(view, kernels=compute_kernels(features, view.part_of))
         return assemble(samples, [view], pick(Model, self._settings()), self._control_class()), kept
+
+    def _split(self, X: Floats, confounds: Any) -> tuple[Floats, Floats]:
+        """The features, and the confounds: those among the columns of X, then those given beside it."""
+        given, columns = confound_values(confounds, len(X)), self._confound_columns
+        if not len(columns):
+            return X, given
+        return np.delete(X, columns, axis=1), np.hstack([confound_values(X[:, columns], len(X)), given])
+
+    def _check_held_out(self, X: Any, groups: Any) -> None:
+        """Stop if a splitter put a group on both sides. The training samples themselves may be scored."""
+        check_is_fitted(self, "coef_")
+        if groups is None or self._seen is None or not np.isin(groups, self._seen[0]).any():
+            return
+        (seen, sums), own = self._seen, np.asarray(X, float).sum(axis=1)
+        if not (np.array_equal(groups, seen) and np.allclose(own, sums, atol=1e-3 * sums.std())):
+            stop_scoring(
+                "Samples of one group are in both the training and the test set, so the score would be too "
+                "good. Use a splitter that keeps groups whole, such as cv=GroupKFold()."
+            )
 
     def _infer(self, analysis: Analysis, trained: Trained, validation: Validation) -> None:
         inference = conclude(
@@ -161,27 +199,29 @@ class KernelEstimator(BaseEstimator):
         for name, values in arrays.items():
             setattr(self, f"{name}_", values if hasattr(self, "classes_") else values[0])
 
-    def _decide(self, X: Any, confounds: Any, variances: bool = False) -> tuple[Floats, Floats | None]:
-        """(C, t) decision values and, if asked for and the machine has them, their variances."""
+    def _decide(self, X: Any, confounds: Any, uncertain: bool = False) -> tuple[Floats, Floats | None]:
+        """(C, t) decision values and, if asked for and the machine has them, probabilities or variances."""
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, dtype=FLOAT_TYPES, reset=False, ensure_all_finite=False)
-        predictor, columns = self._predictor, confound_columns(confounds, len(X))
+        predictor, (X, columns) = self._predictor, self._split(X, confounds)
         if columns.shape[1] != len(predictor.coding.means):
-            raise InputError(
+            stop_scoring(
                 f"The model was fitted with {len(predictor.coding.means)} confounds, but got "
-                f"{columns.shape[1]}. Pass the same columns as confounds."
+                f"{columns.shape[1]}. Pass the same columns as confounds. In scikit-learn's cross-validation "
+                "and searches, put them in X and name them in confound_columns, or else use the default "
+                "scoring with sklearn.set_config(enable_metadata_routing=True)."
             )
-        stage, spread = predictor.stages[0], None
+        stage, uncertainty = predictor.stages[0], None
         with np.errstate(invalid="ignore"):
-            if variances or self._normalised:
+            if uncertain or self._normalised:
                 design = predictor.coding.design(covariates(columns), np.arange(len(X)))
-                decisions, spread = predictor.decide(stage.project(X, design))
+                decisions, uncertainty = predictor.decide(stage.project(X, design))
             else:
                 offsets = columns @ np.atleast_2d(self.confound_coef_).T + self.intercept_
                 decisions = (X @ stage.weights.T + offsets).T
         if not np.isfinite(decisions).all():
             raise InputError("X contains NaN or infinity. Fill those values in.")
-        return decisions, spread
+        return decisions, uncertainty
 
     def _settings(self) -> dict[str, Any]:
         return self.get_params(deep=False)
@@ -189,7 +229,7 @@ class KernelEstimator(BaseEstimator):
     def _weigh(self, y: np.ndarray, weights: Floats) -> Floats:
         return weights
 
-    def _regions(self) -> Regions | None:
+    def _regions(self, n_features: int) -> Regions | None:
         return None
 
     def _control_class(self) -> int | None:

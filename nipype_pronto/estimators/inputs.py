@@ -1,5 +1,9 @@
 """Arrays as scikit-learn users give them, as the records of the core."""
 
+import re
+import warnings
+from typing import Any, NoReturn
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
@@ -7,6 +11,33 @@ from sklearn.utils import check_array
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.samples import Covariate
 from nipype_pronto.errors import InputError
+
+
+def stop_scoring(message: str) -> NoReturn:
+    """Raise an `InputError` that also stops scikit-learn's cross-validation and searches.
+
+    They turn an error in scoring into a NaN and a warning that quotes it, and a search then takes its first
+    candidate. So a warning that quotes this message, and no other, is made an error.
+    """
+    warnings.filterwarnings("error", f"(?s).*{re.escape(message)}", UserWarning)
+    raise InputError(message)
+
+
+def chosen_columns(columns: Any, count: int, names: np.ndarray | None) -> Ints:
+    """The positions of `confound_columns` among the `count` columns of X, which may have `names`."""
+    positions: dict[Any, int] = {name: index for index, name in enumerate(() if names is None else names)}
+    positions |= {index: index % count for index in range(-count, count)}
+    given = [] if columns is None else np.atleast_1d(np.asarray(columns, object)).tolist()
+    for column in given:
+        if not np.isscalar(column) or isinstance(column, bool) or column not in positions:
+            raise InputError(
+                f"confound_columns has {column!r}, but must hold positions among the {count} columns of X, "
+                "or names if X is a data frame."
+            )
+    chosen = np.array([positions[column] for column in given], np.intp)
+    if len(set(chosen)) == count:
+        raise InputError("confound_columns takes every column of X, which leaves no feature.")
+    return chosen
 
 
 def coded(name: str, labels: ArrayLike, count: int, each: str = "sample") -> tuple[np.ndarray, Ints]:
@@ -19,7 +50,7 @@ def coded(name: str, labels: ArrayLike, count: int, each: str = "sample") -> tup
     return np.unique(labels, return_inverse=True)
 
 
-def confound_columns(confounds: ArrayLike | None, count: int) -> Floats:
+def confound_values(confounds: ArrayLike | None, count: int) -> Floats:
     """(count, k) finite numbers; k is 0 for None."""
     if confounds is None:
         return np.empty((count, 0))

@@ -1,18 +1,18 @@
 """The four estimators. Their parameters are the settings of the same names."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_array, compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.machines import Machine, build_machine
-from nipype_pronto.core.machines.probability import class_probabilities
+from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.scores import predictions
 from nipype_pronto.core.views import Regions
 from nipype_pronto.errors import InputError
@@ -22,7 +22,7 @@ from nipype_pronto.settings import Model
 
 
 def _is_probabilistic(estimator: "KernelClassifier | KernelRegressor") -> bool:
-    return type(build_machine(Model(machine=estimator.machine))).spread is not Machine.spread
+    return build_machine(Model(machine=estimator.machine)).probabilistic
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +31,7 @@ class _Parameters(KernelEstimator):
 
     machine: Any
     _: KW_ONLY
+    confound_columns: Any = None
     cost: float | None = None
     tune: bool = False
     normalise: bool = False
@@ -53,6 +54,9 @@ class KernelClassifier(ClassifierMixin, _Parameters):
     class_weight: str | dict[Any, float] | None = "none"
     controls: Any = None
 
+    __metadata_request__decision_function: ClassVar = {"confounds": True}
+    __metadata_request__predict_proba: ClassVar = {"confounds": True}
+
     def decision_function(self, X: ArrayLike, confounds: ArrayLike | None = None) -> Floats:
         """(samples,) decision values for two classes, and otherwise (samples, classes)."""
         decisions = self._decide(X, confounds)[0]
@@ -64,10 +68,21 @@ class KernelClassifier(ClassifierMixin, _Parameters):
 
     @available_if(_is_probabilistic)
     def predict_proba(self, X: ArrayLike, confounds: ArrayLike | None = None) -> Floats:
-        """(samples, classes) probabilities, in the order of `classes_`."""
-        decisions, variances = self._decide(X, confounds, variances=True)
-        shares = class_probabilities(decisions, np.asarray(variances))
+        """(samples, classes) calibrated probabilities, in the order of `classes_`."""
+        shares = np.asarray(self._decide(X, confounds, uncertain=True)[1])
         return (shares[::-1] if len(shares) == 2 else shares).T
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        confounds: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> float:
+        """The accuracy of the predictions. With `groups`, it stops if a group was split from training."""
+        self._check_held_out(X, groups)
+        return float(accuracy_score(y, self.predict(X, confounds=confounds), sample_weight=sample_weight))
 
     @property
     def _core_classes(self) -> np.ndarray:
@@ -115,12 +130,24 @@ class KernelRegressor(RegressorMixin, _Parameters):
         self, X: ArrayLike, return_std: bool = False, confounds: ArrayLike | None = None
     ) -> Floats | tuple[Floats, Floats]:
         """(samples,) predictions and, with `return_std`, the SD of a new observation around each."""
-        decisions, variances = self._decide(X, confounds, variances=return_std)
+        decisions, variances = self._decide(X, confounds, uncertain=return_std)
         if not return_std:
             return decisions[0]
         if variances is None:
             raise InputError('return_std needs a probabilistic machine, such as "gpr".')
         return decisions[0], np.sqrt(variances[0])
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        confounds: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> float:
+        """The R² of the predictions. With `groups`, it stops if a group was split from training."""
+        self._check_held_out(X, groups)
+        return float(r2_score(y, self.predict(X, confounds=confounds), sample_weight=sample_weight))
 
     def _encode(self, y: np.ndarray) -> tuple[Floats, tuple[str, ...]]:
         return check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), ()
@@ -131,10 +158,9 @@ class _MultipleKernels(KernelEstimator):
     regions: ArrayLike | None = None
     mkl: float = 1.0
 
-    def _regions(self) -> Regions:
-        count = self.n_features_in_
-        labels = np.zeros(count, int) if self.regions is None else self.regions
-        self.regions_, codes = coded("regions", labels, count, each="feature")
+    def _regions(self, n_features: int) -> Regions:
+        labels = np.zeros(n_features, int) if self.regions is None else self.regions
+        self.regions_, codes = coded("regions", labels, n_features, each="feature")
         return Regions(tuple(map(str, self.regions_)), codes)
 
 
