@@ -3,7 +3,6 @@
 import numpy as np
 
 from nipype_pronto.core.machines import Gram
-from nipype_pronto.core.machines.probability import class_probability
 
 SHAPES = [(40, 300), (60, 5)]
 
@@ -24,10 +23,6 @@ class Case:
 
     def variances(self, spread):
         return spread.variance(self.cross @ spread.directions.T, (self.test**2).sum(axis=1))
-
-    def probabilities(self, machine, labels):
-        decisions = self.decisions(machine.fit(self.gram, labels[None]))[0]
-        return class_probability(decisions, self.variances(machine.spread(self.gram, labels)))
 
 
 def simulate(n, p, seed=0, held_out=20, **options):

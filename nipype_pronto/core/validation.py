@@ -14,6 +14,7 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
 from nipype_pronto.core.scores import compute_scores, score_pvalue
 from nipype_pronto.core.shuffles import Shuffles
+from nipype_pronto.core.uncertainty import held_out_uncertainty
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Validated:
     folds: Folds
     decisions: Floats
     """(R, C, N), for the observed labels."""
-    variances: Floats | None
-    """(R, C, N), from a probabilistic machine."""
+    uncertainty: Floats | None
+    """(R, classes, N) probabilities or (R, 1, N) variances, from a probabilistic machine."""
     duals: Duals
     """Each fold's model, repeat after repeat."""
     choices: list[Choices]
@@ -78,22 +79,19 @@ def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) ->
             )
     advance = counter("Cross-validating", sum(work(analysis, len(job[3]), job[4]) for job in jobs))
 
-    def run(index: int) -> tuple[Floats, list[Floats], Duals, Choices]:
+    def run(index: int) -> tuple[Floats, Floats | None, Duals, Choices]:
         fitted = fit(analysis, *jobs[index][1:], advance=advance)
-        prepared = fitted.problem.prepared
-        variances = [
-            spread.variance(prepared.cross[0] @ spread.directions.T, prepared.lengths)
-            for spread in fitted.problem.spreads(fitted.machine)
-        ]
-        return fitted.decisions, variances, fitted.duals, fitted.choices
+        stated = held_out_uncertainty(analysis, fitted) if has_observed else None
+        return fitted.decisions, stated, fitted.duals, fitted.choices
 
     drawn = np.empty((len(labels), analysis.contrasts, len(samples)))
-    decisions, variances = np.empty((2, len(assignments), *drawn.shape[1:]))
+    decisions = np.empty((len(assignments), *drawn.shape[1:]))
+    uncertainty = np.empty((len(assignments), n_classes or 1, len(samples)))
     duals, choices = [], []
     results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
-    for (repeat, _, test, *_), (decided, variance, dual, choice) in zip(jobs, results, strict=True):
+    for (repeat, _, test, *_), (decided, stated, dual, choice) in zip(jobs, results, strict=True):
         decisions[repeat][:, test] = decided[0]
-        variances[repeat][:, test] = variance or np.nan
+        uncertainty[repeat][:, test] = np.nan if stated is None else stated
         if repeat == 0:
             drawn[..., test] = decided
         duals.append(dual)
@@ -103,7 +101,7 @@ def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) ->
     return Validated(
         folds,
         decisions,
-        None if np.isnan(variances).all() else variances,
+        None if np.isnan(uncertainty).all() else uncertainty,
         Duals.join(duals),
         choices,
         compute_scores(observed, decisions, n_classes),

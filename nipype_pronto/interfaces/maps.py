@@ -54,7 +54,8 @@ class RecoverWeights(ShardedInterface):
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Scanned:
         fit, validated = load_record(given["model"], Fit), self._validated(given)
         folds = validated.duals if validated else None
-        return recover_weights(fit.open()[1], fit.trained, folds, given.get("fold_maps", False), shard)
+        keep_folds, exact_variances = given.get("fold_maps", False), given.get("exact_variances", False)
+        return recover_weights(fit.open()[1], fit.trained, folds, keep_folds, shard, exact_variances)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Scanned]) -> Weights:
         fit, exact_variances = load_record(given["model"], Fit), given.get("exact_variances", False)

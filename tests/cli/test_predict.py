@@ -27,7 +27,19 @@ def predict(model, table, out, *options):
         ("group", ("--scale", "controls", "--controls", "control")),
         ("group", (*EVERY_OPERATION, "--average", "participant")),
         ("stage", ("--machine", "gpc", *EVERY_OPERATION)),
-        ("score", ("--machine", "gpr", *EVERY_OPERATION, "--image", "image", "--features", "extra")),
+        (
+            "score",
+            (
+                "--machine",
+                "gpr",
+                "--exact-variances",
+                *EVERY_OPERATION,
+                "--features",
+                "extra",
+                "--image",
+                "image",
+            ),
+        ),
         ("score", ("--machine", "krr", "--ridge", 0.1, "--mkl", "--atlas", "atlas.nii.gz", *EVERY_OPERATION)),
     ],
     ids=["plain", "controls", "averaged", "gpc", "gpr", "mkl"],
@@ -114,8 +126,8 @@ def test_a_model_of_one_4d_file_needs_to_be_told_the_images(tiny, tmp_path, caps
 
 def test_a_newer_format_is_refused(model, tmp_path):
     path = shutil.copytree(model.folder, tmp_path / "copy") / "model" / "model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         load_model(tmp_path / "copy")
 
 

@@ -24,6 +24,8 @@ from nipype_pronto.io.table.study import Study, Trained, read_study
 from nipype_pronto.io.table.tables import write_table
 from nipype_pronto.settings import Columns, Task, Validation, pick
 
+UNCALIBRATED = "This model was saved in format 1, with no calibration. Train it again to quote probabilities."
+
 
 def expectations(model: SavedModel) -> Trained:
     """What the model needs of a new table."""
@@ -53,7 +55,7 @@ def read_cohort(model: SavedModel, table: Path, options: dict[str, Any]) -> Stud
 
 
 def predict(model: SavedModel, study: Study) -> tuple[Samples, Floats, Floats | None]:
-    """The samples, averaged if the training ones were, with their (C, N) decision values and variances."""
+    """The samples, averaged if the training ones were, with their (C, N) decision values and uncertainty."""
     modalities = _in_trained_order(model, study)
     samples, predictor = study.samples, model.predictor
     codes = averaging_codes(samples, model.reading.average)
@@ -96,7 +98,7 @@ def write_predictions(
         raise InputError(
             f"{out_dir} holds a trained model, which predictions would replace. Choose another --out."
         )
-    samples, decisions, variances = predict(model, study)
+    samples, decisions, uncertainty = predict(model, study)
     seen = sorted(set(samples.ids) & set(model.reading.participants))
     caution = f"{len(seen)} of these ids were in the training table. If they are the same people, "
     caution += "the scores are too good."
@@ -112,12 +114,12 @@ def write_predictions(
         "maps": [],
         "left_out": study.left_out,
         "notes": study.notes,
-        "cautions": [caution] if seen else [],
+        "cautions": [caution] * bool(seen) + [UNCALIBRATED] * model.predictor.uncalibrated,
         "settings": {"permutations": validation.permutations, "seed": validation.seed},
         "versions": versions(),
     }
     with publishing(out_dir) as folder:
-        columns = prediction_columns(samples, decisions, variances)
+        columns = prediction_columns(samples, decisions, uncertainty)
         columns["unit"] = (1 + combine(samples.group_codes)).tolist()
         write_table(folder / "predictions.tsv", {study.id_name: samples.ids, **columns})
         write_description(folder)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_pronto.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:

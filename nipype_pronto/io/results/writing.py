@@ -67,7 +67,7 @@ def write_results(
         "maps": weighed.maps + tested.maps,
         "left_out": study.left_out,
         "notes": [*study.notes, *(note for store in stores for note in store.notes), *kernels.notes],
-        "cautions": summary.cautions(fit, analysis, shuffles),
+        "cautions": summary.cautions(fit, analysis, shuffles) + weighed.cautions,
         "quality": summary.describe_quality(fit, analysis, whole_kernels),
         "settings": summary.describe_settings(fit, settings) | kernels.settings,
         "command": command,
@@ -127,9 +127,9 @@ def _predictions(id_name: str, analysis: Analysis, validated: Validated) -> dict
     samples, folds = analysis.samples, validated.folds
     table: dict[str, list[Any]] = {}
     for repeat, outer in enumerate(folds.of_sample):
-        variances = None if validated.variances is None else validated.variances[repeat]
+        uncertainty = None if validated.uncertainty is None else validated.uncertainty[repeat]
         columns: dict[str, Any] = {id_name: samples.ids, "fold": [folds.names[fold] for fold in outer]}
-        columns |= prediction_columns(samples, validated.decisions[repeat], variances)
+        columns |= prediction_columns(samples, validated.decisions[repeat], uncertainty)
         columns |= {
             "unit": (combine(samples.group_codes) + 1).tolist(),
             "repeat": [repeat + 1] * len(samples),
