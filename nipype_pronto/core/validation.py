@@ -14,6 +14,7 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
 from nipype_pronto.core.scores import compute_scores, fold_offsets, score_pvalue
 from nipype_pronto.core.shuffles import Shuffles
+from nipype_pronto.core.uncertainty import held_out_uncertainty
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Validated:
     """(R, C, N), for the observed labels."""
     offsets: Floats
     """(R, C, N): what `fold_offsets` takes from them for the scores."""
-    variances: Floats | None
-    """(R, C, N), from a probabilistic machine."""
+    uncertainty: Floats | None
+    """(R, classes, N) probabilities or (R, 1, N) variances, from a probabilistic machine."""
     duals: Duals
     """Each fold's model, repeat after repeat."""
     choices: list[Choices]
@@ -74,23 +75,20 @@ def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) ->
             jobs.append((train, np.flatnonzero(outer == fold), labels, inner))
     advance = counter("Cross-validating", sum(work(analysis, len(labels), job[3]) for job in jobs))
 
-    def run(index: int) -> tuple[Floats, Floats, list[Floats], Duals, Choices]:
+    def run(index: int) -> tuple[Floats, Floats, Floats | None, Duals, Choices]:
         fitted = fit(analysis, *jobs[index], advance=advance)
-        prepared = fitted.problem.prepared
-        variances = [
-            spread.variance(prepared.cross[0] @ spread.directions.T, prepared.lengths)
-            for spread in fitted.problem.spreads(fitted.machine)
-        ]
-        return fitted.decisions, fitted.baselines, variances, fitted.duals, fitted.choices
+        stated = held_out_uncertainty(analysis, fitted) if draws.start == 0 else None
+        return fitted.decisions, fitted.baselines, stated, fitted.duals, fitted.choices
 
     drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
-    decisions, offsets, variances = np.empty((3, len(folds.of_sample), *drawn.shape[1:]))
+    decisions, offsets = np.empty((2, len(folds.of_sample), *drawn.shape[1:]))
+    uncertainty = np.empty((len(decisions), n_classes or 1, len(samples)))
     duals, choices, by_repeat = [], [], []
     results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
-    for index, (decided, baseline, variance, dual, choice) in enumerate(results):
+    for index, (decided, baseline, stated, dual, choice) in enumerate(results):
         (repeat, fold), test = divmod(index, len(folds.names)), jobs[index][1]
         drawn[..., test], baselines[..., test] = decided, baseline[..., None]
-        variances[repeat][:, test] = variance or np.nan
+        uncertainty[repeat][:, test] = np.nan if stated is None else stated
         duals.append(dual)
         choices.append(choice)
         if fold == len(folds.names) - 1:
@@ -103,7 +101,7 @@ def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) ->
         folds,
         decisions,
         offsets,
-        None if np.isnan(variances).all() else variances,
+        None if np.isnan(uncertainty).all() else uncertainty,
         Duals.join(duals),
         choices,
         {name: values[:, 0] for name, values in scores.items()},
