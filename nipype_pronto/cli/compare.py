@@ -4,10 +4,12 @@ from argparse import Namespace
 from itertools import groupby
 from math import isnan
 
+from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.core.comparison import CONFIDENCE
 from nipype_pronto.core.scores import LOWER_IS_BETTER
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.results.comparison import Comparison, compare_runs
+from nipype_pronto.io.results.integrity import check_unchanged
 from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
 from nipype_pronto.io.table.tables import write_table
 from nipype_pronto.report.names import SCORE_NAMES
@@ -17,10 +19,12 @@ TABLE, FIGURE = "comparison.tsv", "comparison.png"
 
 def main(arguments: Namespace) -> None:
     comparison, out = compare_runs(arguments.results), arguments.out
-    with publishing(out) as folder:
+    for results in arguments.results:
+        check_unchanged(results, (COMPLETE_MARK, "predictions.tsv"))
+    with announcing_kept(out), publishing(out, "comparison") as folder:
         # Checked under the folder's lock, so that no run can finish there in between.
         if (out / COMPLETE_MARK).exists():
-            raise InputError(f"{out} holds results, which a comparison would replace. Choose another --out.")
+            raise InputError(f"{out} holds results, which a comparison is no part of. Choose another --out.")
         from nipype_pronto.report.comparison import draw_comparison
 
         write_table(folder / TABLE, comparison.table())

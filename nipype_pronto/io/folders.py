@@ -1,13 +1,14 @@
 """Folders that a run writes to: one owner at a time, whole files, and a clear word on a full disk."""
 
 import errno
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nipype_pronto.errors import InputError, ProntoError
+from nipype_pronto.errors import InputError, ProntoError, raise_problems
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 # Long enough for the workers of a killed run to notice and let go.
@@ -51,6 +52,19 @@ def _acquire(lock: FileLock, folder: Path) -> None:
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose a folder that you can write in."
         ) from error
+
+
+def check_outside(folders: Iterable[Path], inputs: Iterable[str]) -> None:
+    """Refuse inputs that lie in, or link into, folders that are about to be emptied."""
+    starts = tuple(f"{folder.resolve()}{os.sep}" for folder in folders if folder.exists())
+    raise_problems(
+        [
+            f"{path} is an input, but lies among the work files, which this run replaces. "
+            "Copy it to a folder of your own, and give the copy."
+            for path in (map(Path, sorted(inputs)) if starts else ())
+            if any(str(one).startswith(starts) for one in (path.resolve(), path.parent.resolve() / path.name))
+        ]
+    )
 
 
 def write_whole(path: Path, text: str) -> None:

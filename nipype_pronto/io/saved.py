@@ -1,12 +1,14 @@
 """Reading a results folder."""
 
+import csv
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results.documents import read_document
+from nipype_pronto.io.results.documents import damaged, read_document
 from nipype_pronto.io.results.maps import MapRecord, map_files
 from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.spaces import Space, space_from_json
@@ -23,13 +25,21 @@ class Results:
     def table(self, name: str) -> dict[str, list[str]] | None:
         """The columns of `predictions`, `null_scores` or `regions` as text, if that table was written."""
         path = self.folder / f"{name}.tsv"
-        return read_written_table(path) if path.exists() else None
+        if not path.exists():
+            return None
+        with suppress(ValueError, IndexError, csv.Error):
+            if path.read_bytes().endswith(b"\n"):
+                return read_written_table(path)
+        raise InputError(damaged(path, "is cut short, or is not a table"))
 
     @cached_property
     def spaces(self) -> dict[str, Space]:
         """Each modality's space, by name."""
-        modalities = read_document(self.folder / MODEL_FOLDER / "model.json")["modalities"]
-        return {one["name"]: space_from_json(one["space"]) for one in modalities}
+        content = read_document(path := self.folder / MODEL_FOLDER / "model.json")
+        try:
+            return {one["name"]: space_from_json(one["space"]) for one in content["modalities"]}
+        except (LookupError, TypeError) as error:
+            raise InputError(damaged(path, f"does not describe the modalities ({error!r})")) from None
 
     def records(self, stat: str, **keys: str) -> list[MapRecord]:
         """The records of a stat's maps, narrowed by `contrast`, `modality` or `fold`."""

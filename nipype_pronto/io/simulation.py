@@ -33,7 +33,7 @@ def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
     )
     ids = [f"sub-{number + 1:03d}" for number in range(n_subjects)]
     patient, age = np.arange(n_subjects) % 2, rng.uniform(20, 80, n_subjects).round(1)
-    with publishing(folder) as staging:
+    with publishing(folder, "study") as staging:
 
         def save(values: Floats, name: str) -> None:
             image = nb.Nifti1Image(values, affine)

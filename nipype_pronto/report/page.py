@@ -1,12 +1,17 @@
 """Putting the report together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, UndefinedError
 
-from nipype_pronto.io.results.publish import publishing
+from nipype_pronto.errors import InputError
+from nipype_pronto.io.results.documents import damaged, read_document
+from nipype_pronto.io.results.integrity import check_results
+from nipype_pronto.io.results.manifest import load_manifest
+from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
 from nipype_pronto.io.results.steps import LEVEL
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report import names
@@ -25,19 +30,33 @@ MOST_BYTES = 7_900_000
 
 
 def write_page(results_dir: Path, mesh: Sequence[str]) -> Path:
-    results, meshes = Results(results_dir), read_meshes(mesh)
+    read_document(results_dir / COMPLETE_MARK)  # Before the lock, which would create the folder.
+    meshes = read_meshes(mesh)
     environment = Environment(
         loader=PackageLoader("nipype_pronto.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(number=names.number, counted=names.counted, flag=flag)
     environment.globals.update(score=names.score, score_names=names.SCORE_NAMES, level=LEVEL)
-    with publishing(results_dir, replace=False) as folder:
-        gallery = Gallery(folder)
+    with publishing(results_dir, "added") as folder, _blaming_summary(results_dir):
+        results, gallery = Results(results_dir), Gallery(folder)
+        check_results(results)
         parts = _parts(results, meshes, gallery) | {"run": results.summary, "failures": gallery.failures}
         template = environment.get_template(PAGE)
         gallery.shed(len(template.render(parts).encode()) - MOST_BYTES)
         (folder / PAGE).write_text(template.render(parts), encoding="utf-8")
     return results_dir / PAGE
+
+
+@contextmanager
+def _blaming_summary(results_dir: Path) -> Iterator[None]:
+    """Where no checksum vouches for `results.json`, take a missing or misshapen entry for damage to it."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, UndefinedError) as error:
+        if isinstance(error, InputError) or COMPLETE_MARK in (load_manifest(results_dir).checksums or {}):
+            raise
+        finding = f"is incomplete, or does not agree with the files beside it ({error!r})"
+        raise InputError(damaged(results_dir / COMPLETE_MARK, finding)) from error
 
 
 def _parts(results: Results, meshes: dict[str, Mesh], gallery: Gallery) -> dict[str, Any]:

@@ -35,6 +35,11 @@ def read_document(path: Path) -> dict[str, Any]:
     return content
 
 
+def damaged(path: Path, finding: str) -> str:
+    """The message for a file of a results folder that is not as its run left it."""
+    return f"{path} {finding}. Restore it from a copy, or run the analysis again."
+
+
 def plain(value: Any) -> Any:
     """The value in the types that JSON has."""
     if isinstance(value, np.ndarray | np.generic):

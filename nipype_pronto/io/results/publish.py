@@ -4,75 +4,116 @@ Files are written to a staging folder first. One atomic write of the manifest th
 and every step after it can be repeated, so the next use of the folder finishes a swap that was killed.
 """
 
-import json
+import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 
 from nipype_pronto.errors import InputError, raise_problems
-from nipype_pronto.io.folders import owning, write_whole
+from nipype_pronto.io.folders import owning
+from nipype_pronto.io.results.manifest import (
+    Manifest,
+    checksum,
+    load_manifest,
+    save_manifest,
+    written_checksums,
+)
+from nipype_pronto.io.work.stamps import files_read
 
 COMPLETE_MARK = "results.json"
 USUAL_FILES = (COMPLETE_MARK, "predictions.tsv", "dataset_description.json", "report.html")
 _LOCK = ".nipype_pronto/lock"
-_MANIFEST = ".nipype_pronto/manifest.json"
 _STAGING = ".nipype_pronto/staging"
-
-
-@dataclass
-class _Manifest:
-    """The files that this program wrote, relative to the results folder."""
-
-    results: list[str] = field(default_factory=list)
-    added: list[str] = field(default_factory=list)
-    # Not empty only during a swap.
-    incoming: list[str] = field(default_factory=list)
-    outgoing: list[str] = field(default_factory=list)
 
 
 def check_destination(out_dir: Path, names: Iterable[str] = USUAL_FILES) -> None:
     """Create the folder, and refuse it if it is unwritable, in use, or has a user's file among `names`."""
     with _settled(Path(out_dir)) as (folder, manifest):
-        _refuse_clashes(folder, names, manifest.results + manifest.added)
+        _refuse_clashes(folder, names, manifest.replaced_by("results"))
+
+
+def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse a folder in which new results would take the place of one of their own inputs."""
+    replaced = {(out_dir / name).resolve() for name in load_manifest(out_dir).replaced_by("results")}
+    files = {file for path in inputs for file in files_read(str(path))} if replaced else set()
+    raise_problems(
+        [
+            f"{file} is an input, and also one of the earlier results in {out_dir}, which the new ones would "
+            "replace. Choose another output folder, or give a copy of the file."
+            for file in sorted(files)
+            if Path(file).resolve() in replaced
+        ]
+    )
 
 
 @contextmanager
-def publishing(out_dir: Path, *, replace: bool = True) -> Iterator[Path]:
+def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
     """Yield an empty folder whose files move into `out_dir` if the block succeeds.
 
-    They take the place of all that was published there before, and `results.json` arrives last. With
-    `replace=False` they join the results, and take the place of the previous such addition only.
+    Parameters
+    ----------
+    out_dir
+        The folder to publish in. `results.json` arrives last.
+    kind
+        One of `manifest.KINDS`. The files take the place of the earlier ones of this kind, and of no others.
+        An earlier file that was edited since is kept, with `.edited` in its name.
     """
     with _settled(Path(out_dir)) as (folder, old):
-        if not replace and not (folder / COMPLETE_MARK).is_file():
+        if kind == "added" and not (folder / COMPLETE_MARK).is_file():
             raise InputError(f"{folder} has no {COMPLETE_MARK}. Give the folder of a finished analysis.")
         staging = folder / _STAGING
         staging.mkdir()
         try:
             yield staging
-            files = (path for path in staging.rglob("*") if not path.is_dir())
-            names = sorted(path.relative_to(staging).as_posix() for path in files)
-            replaced = old.results + old.added if replace else old.added
-            _refuse_clashes(folder, names, replaced)
-            results, added = (names, []) if replace else (old.results, names)
-            _save(folder, _Manifest(results, added, names, sorted(set(replaced) - set(names))))
+            paths = sorted(path for path in staging.rglob("*") if not path.is_dir())
+            new = {path.relative_to(staging).as_posix(): checksum(path) for path in paths}
+            replaced, written = set(old.replaced_by(kind)), written_checksums(old, folder)
+            _refuse_clashes(folder, new, replaced)
+            kept = old.kept | {
+                _keep(folder, name): name
+                for name in sorted(replaced)
+                if (folder / name).is_file()
+                and checksum(folder / name) not in (written.get(name), new.get(name))
+            }
+            files = {
+                key: [name for name in names if name not in replaced] for key, names in old.files.items()
+            }
+            checksums = {name: value for name, value in written.items() if name not in replaced} | new
+            outgoing = sorted(replaced - new.keys())
+            save_manifest(Manifest(files | {kind: list(new)}, checksums, kept, list(new), outgoing), folder)
         finally:
             _settle(folder)
 
 
+def kept_notice(folder: Path, name: str, copy: str) -> str:
+    """What to tell the user of a file that was kept."""
+    return f"{folder / name} may hold edits of yours, so it was kept as {folder / copy}."
+
+
+def _keep(folder: Path, name: str) -> str:
+    """Copy a file to a name that is free, and return that. The copy is the user's, and is never removed."""
+    stem, dot, ending = Path(name).name.partition(".")
+    marks = (".edited" + (f"-{number}" if number > 1 else "") for number in count(1))
+    names = (Path(name).with_name(stem + mark + dot + ending).as_posix() for mark in marks)
+    copy = next(one for one in names if not os.path.lexists(folder / one))
+    shutil.copy2(folder / name, folder / copy)
+    logging.getLogger("nipype.interface").info(kept_notice(folder, name, copy))
+    return copy
+
+
 @contextmanager
-def _settled(out_dir: Path) -> Iterator[tuple[Path, _Manifest]]:
+def _settled(out_dir: Path) -> Iterator[tuple[Path, Manifest]]:
     folder = out_dir.resolve()
     with owning(folder, _LOCK):
         yield folder, _settle(folder)
 
 
-def _settle(folder: Path) -> _Manifest:
+def _settle(folder: Path) -> Manifest:
     """Finish the swap that the manifest commits to, if any, and discard whatever else is staged."""
-    manifest, staging = _load(folder), folder / _STAGING
+    manifest, staging = load_manifest(folder), folder / _STAGING
     if manifest.incoming or manifest.outgoing:
         if (staging / COMPLETE_MARK).exists() and COMPLETE_MARK in manifest.incoming:
             (folder / COMPLETE_MARK).unlink(missing_ok=True)
@@ -82,8 +123,8 @@ def _settle(folder: Path) -> _Manifest:
             if (staging / name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
-        manifest = _Manifest(manifest.results, manifest.added)
-        _save(folder, manifest)
+        manifest.incoming, manifest.outgoing = [], []
+        save_manifest(manifest, folder)
     shutil.rmtree(staging, ignore_errors=True)
     return manifest
 
@@ -97,7 +138,7 @@ def _remove(folder: Path, name: str) -> None:
             (folder / parent).rmdir()
 
 
-def _refuse_clashes(folder: Path, names: Iterable[str], ours: list[str]) -> None:
+def _refuse_clashes(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
     clashes = set()
     for name in names:
         path = folder / name
@@ -113,28 +154,3 @@ def _refuse_clashes(folder: Path, names: Iterable[str], ours: list[str]) -> None
             for path in sorted(clashes)
         ]
     )
-
-
-def _is_inside(folder: Path, name: str) -> bool:
-    """Whether the name leads down from the folder, through no link."""
-    path = folder / name
-    return not Path(name).is_absolute() and ".." not in path.parts and path.parent.resolve() == path.parent
-
-
-def _load(folder: Path) -> _Manifest:
-    path = folder / _MANIFEST
-    try:
-        lists = json.loads(path.read_bytes()).items()
-        return _Manifest(
-            **{key: [name for name in names if _is_inside(folder, name)] for key, names in lists}
-        )
-    except FileNotFoundError:
-        return _Manifest()
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path}, the list of earlier results, is damaged. Choose another output folder."
-        ) from error
-
-
-def _save(folder: Path, manifest: _Manifest) -> None:
-    write_whole(folder / _MANIFEST, json.dumps(asdict(manifest), indent=1))

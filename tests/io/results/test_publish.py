@@ -34,7 +34,7 @@ def visible(folder):
 def test_a_second_run_leaves_nothing_of_the_first_and_all_of_the_user(tmp_path):
     first, moved = tmp_path / "a" / "first", tmp_path / "moved"
     publish(first, OLD)
-    publish(first, REPORT, replace=False)
+    publish(first, REPORT, kind="added")
     mine = {"notes.txt": "mine", "figures/mine.png": "mine"}
     write(first, mine)
     first.rename(moved)
@@ -46,12 +46,12 @@ def test_a_second_run_leaves_nothing_of_the_first_and_all_of_the_user(tmp_path):
 
 def test_an_addition_replaces_only_the_previous_addition(tmp_path):
     with pytest.raises(InputError, match=r"has no results\.json"):
-        publish(tmp_path, REPORT, replace=False)
+        publish(tmp_path, REPORT, kind="added")
     publish(tmp_path, OLD)
-    publish(tmp_path, REPORT, replace=False)
-    publish(tmp_path, {"report.html": "again"}, replace=False)
+    publish(tmp_path, REPORT, kind="added")
+    publish(tmp_path, {"report.html": "again"}, kind="added")
     with pytest.raises(InputError, match=r"both\.nii"):
-        publish(tmp_path, {"both.nii": "clash"}, replace=False)
+        publish(tmp_path, {"both.nii": "clash"}, kind="added")
     assert visible(tmp_path) == OLD | {"report.html": "again"}
 
 
@@ -93,7 +93,7 @@ def test_a_kill_at_any_step_never_looks_complete_and_is_recovered(tmp_path):
     for step in count():
         folder = tmp_path / str(step)
         publish(folder, OLD)
-        publish(folder, REPORT, replace=False)
+        publish(folder, REPORT, kind="added")
         if publish_and_die(folder, step):
             break
         assert visible(folder) in (OLD | REPORT, NEW) or "results.json" not in visible(folder)
@@ -138,3 +138,52 @@ def test_nothing_outside_the_folder_is_removed(tmp_path):
     manifest.write_text("[")
     with pytest.raises(InputError, match="damaged"):
         check_destination(out)
+
+
+def as_release_01(folder):
+    """Make the manifest one with no checksums, which calls every set of files results."""
+    path = folder / ".nipype_pronto" / "manifest.json"
+    listed = json.loads(path.read_text())
+    results = [name for kind in ("results", "study", "comparison", "graph") for name in listed[kind]]
+    path.write_text(
+        json.dumps({"results": results, "added": listed["added"], "incoming": [], "outgoing": []})
+    )
+
+
+@pytest.mark.parametrize("old_release", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "mark"), [("study", "samples.tsv"), ("comparison", "comparison.tsv"), ("graph", "graph.dot")]
+)
+def test_files_take_the_place_of_their_own_kind_only(tmp_path, kind, mark, old_release):
+    first = {mark: "first", "picture.png": "first"}
+    publish(tmp_path, first, kind=kind)
+    if old_release:
+        as_release_01(tmp_path)
+    publish(tmp_path, OLD)
+    publish(tmp_path, NEW)
+    assert visible(tmp_path) == first | NEW
+    publish(tmp_path, first | {"more.png": "more"}, kind=kind)
+    publish(tmp_path, first, kind=kind)
+    assert visible(tmp_path) == first | NEW
+
+
+def test_edited_files_are_kept_whether_replaced_or_dropped(tmp_path):
+    publish(tmp_path, OLD)
+    for text in ("one", "two"):
+        write(tmp_path, {"both.nii": text} | ({"folds/stale.nii": "mine"} if text == "one" else {}))
+        publish(tmp_path, NEW)
+    kept = {"both.edited.nii": "one", "both.edited-2.nii": "two", "folds/stale.edited.nii": "mine"}
+    publish(tmp_path, OLD)
+    assert visible(tmp_path) == OLD | kept
+
+
+def test_edits_are_kept_in_a_folder_with_no_checksums(tmp_path):
+    publish(tmp_path, OLD)
+    publish(tmp_path, REPORT | {"methods.md": "ours"}, kind="added")
+    write(tmp_path, {"methods.md": "mine", "both.nii": "mine"})
+    as_release_01(tmp_path)
+    later = (tmp_path / "both.nii").stat().st_mtime + 600
+    os.utime(tmp_path / "both.nii", (later, later))
+    publish(tmp_path, REPORT, kind="added")
+    publish(tmp_path, NEW)
+    assert visible(tmp_path) == NEW | {"methods.edited.md": "mine", "both.edited.nii": "mine"}
