@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, raise_problems
+
+NEEDS = {"atlas_labels": "atlas", "mask_threshold": "mask"}
+"""The options that mean nothing without another."""
 
 
 def setting(default: Any, help: str, kind: type = str, **more: Any) -> Any:
@@ -19,6 +22,18 @@ def setting(default: Any, help: str, kind: type = str, **more: Any) -> Any:
 def flag(name: str) -> str:
     """The command-line spelling of a setting."""
     return "--" + name.replace("_", "-")
+
+
+def check_needs(options: Mapping[str, Any], needs: Mapping[str, str] = NEEDS) -> None:
+    """Refuse the options that would be ignored, for lack of the option that `needs` gives for each."""
+    given = {name for name, value in options.items() if value is not None and value is not False}
+    raise_problems(
+        [
+            f"{flag(name)} needs {flag(needed)}. Give `{needed}` too, or leave `{name}` out."
+            for name, needed in needs.items()
+            if name in given and needed not in given
+        ]
+    )
 
 
 @dataclass(frozen=True)
@@ -172,6 +187,11 @@ class Validation(Settings):
         False, "save what exact predictive variances need; the training images can be rebuilt from it", bool
     )
     seed: int = setting(0, "seed of folds and shuffles", int, metavar="N", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_p and not self.permutations:
+            raise InputError("--min-p goes on from the permutations, so it cannot go with --permutations 0.")
 
     @property
     def fold_column(self) -> str | None:

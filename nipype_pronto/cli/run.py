@@ -3,11 +3,14 @@
 import shutil
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.progress import progress_display
 from nipype_pronto.cli.summary import summarise
 from nipype_pronto.core.analysis import check_model
@@ -16,9 +19,11 @@ from nipype_pronto.core.folds import make_folds
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.parallel import allocated_cores
 from nipype_pronto.errors import InputError
+from nipype_pronto.interfaces.base import leaves
 from nipype_pronto.interfaces.samples import read_cohort_table
 from nipype_pronto.io.features.atlas import atlas_fits, read_atlas
-from nipype_pronto.io.results.publish import check_destination, publishing
+from nipype_pronto.io.folders import check_outside
+from nipype_pronto.io.results.publish import check_destination, check_inputs_stay, publishing
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.work.sizing import (
     Size,
@@ -28,45 +33,59 @@ from nipype_pronto.io.work.sizing import (
     masks_for,
     measure_study,
 )
-from nipype_pronto.settings import Columns, Model, Task, Validation, flag, names, pick
+from nipype_pronto.io.work.stamps import files_read, sample_files
+from nipype_pronto.settings import Columns, Model, Task, Validation, check_needs, names, pick
 from nipype_pronto.workflows import Resources, init_analysis_wf, run_workflow
-from nipype_pronto.workflows.runner import PLUGINS, check_plugin
+from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME, PLUGINS, check_plugin
 
 DEFAULT_WORK = ".nipype_pronto/work"
-DATA = ("table", "mask", "mask_threshold", "atlas", "atlas_labels", "mesh")
+NAME = "analysis"
+FILES = ("table", "mask", "atlas", "atlas_labels", "mesh")
 LOCAL_PLUGINS = ("Linear", "MultiProc")
 
 
 def main(arguments: Namespace) -> None:
-    keys = [*DATA, *(name for record in (Columns, Task, Model, Validation) for name in names(record))]
+    keys = [
+        *FILES,
+        "mask_threshold",
+        *(name for record in (Columns, Task, Model, Validation) for name in names(record)),
+    ]
     options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     work_dir = arguments.work_dir or arguments.out / DEFAULT_WORK
     arguments.plugin = {name.lower(): name for name in PLUGINS}.get(
         arguments.plugin.lower(), arguments.plugin
     )
     check_plugin(arguments.plugin, arguments.plugin_args)
-    resources = Resources(arguments.shards, _threads(arguments), _check_study(options))
+    size, inputs = _check_study(options)
+    resources = Resources(arguments.shards, _threads(arguments), size)
     _check_memory(arguments, resources, options)
     check_destination(arguments.out)
+    check_inputs_stay(arguments.out, inputs)
     if not work_dir.exists():  # A resumed run already holds part of its disk.
         check_disk(resources.size, work_dir)
 
     workflow = init_analysis_wf(
-        name="analysis",
+        name=NAME,
         out_dir=arguments.out,
         report=not arguments.no_report,
         command=arguments.command_line,
         **vars(resources),
         **options,
     )
+    # Nipype empties the folders of the steps. Of the default work folder, all that runs write is removed.
+    steps = {name.partition(".")[0] for name in workflow.list_node_names()} if arguments.work_dir else {""}
+    work_files = [*(work_dir / NAME / step for step in steps), work_dir / JOBS_NAME]
+    if any(folder.exists() for folder in work_files):
+        check_outside(work_files, [file for path in inputs for file in files_read(path)])
     if arguments.write_graph:
         from nipype_pronto.workflows.graph import write_graph
 
-        with publishing(folder := arguments.out / "graph") as staging:
+        folder = arguments.out / "graph"
+        with announcing_kept(folder), publishing(folder, "graph") as staging:
             files = write_graph(workflow, staging, arguments.write_graph)
         if len(files) == 1:
             print(f"Wrote {folder / files[0].name}. Install Graphviz to get a picture too.", file=sys.stderr)
-    with progress_display() as watcher:
+    with announcing_kept(arguments.out), progress_display() as watcher:
         run_workflow(
             workflow,
             plugin=arguments.plugin,
@@ -77,8 +96,18 @@ def main(arguments: Namespace) -> None:
             watcher=watcher,
         )
     if not arguments.work_dir:
-        shutil.rmtree(work_dir, ignore_errors=True)
+        _remove_work(work_dir, work_files)
     print(summarise(arguments.out))
+
+
+def _remove_work(work_dir: Path, folders: list[Path]) -> None:
+    """Remove what runs write in the work folder, and the folder too unless it holds something else."""
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        for name in (LOG_NAME, LOCK_NAME):
+            (work_dir / name).unlink(missing_ok=True)
+        work_dir.rmdir()
 
 
 def _threads(arguments: Namespace) -> int:
@@ -88,8 +117,9 @@ def _threads(arguments: Namespace) -> int:
     return cores if arguments.plugin == "Linear" else max(1, cores // arguments.shards)
 
 
-def _check_study(options: dict[str, Any]) -> Size:
-    """Find what the table, the settings and the first headers show, before any image is read."""
+def _check_study(options: dict[str, Any]) -> tuple[Size, list[str]]:
+    """The study's size and its input files, after all the checks that need no image to be read."""
+    check_needs(options)
     model, validation = pick(Model, options), pick(Validation, options)
     regression, learns_kernels = build_machine(model).task == "regression", model.mkl is not None
     study = read_cohort_table(options | {"regression": regression, "separate_features": learns_kernels}).study
@@ -99,11 +129,6 @@ def _check_study(options: dict[str, Any]) -> Size:
     check_model(samples, model)
     codes = averaging_codes(samples, model.average)
     make_folds(samples if codes is None else average_samples(samples, codes), validation)
-    if validation.min_p and not validation.permutations:
-        raise InputError("--min-p goes on from the permutations, so it cannot go with --permutations 0.")
-    for name, needed in (("atlas_labels", "atlas"), ("mask_threshold", "mask")):
-        if name in options and needed not in options:
-            raise InputError(f"{flag(name)} needs {flag(needed)}.")
     if "mesh" in options:
         from nipype_pronto.report.surfaces import read_meshes
 
@@ -114,7 +139,8 @@ def _check_study(options: dict[str, Any]) -> Size:
         if learns_kernels:
             size = replace(size, n_kernels=size.n_kernels + sum(len(one.names) - 1 for one in atlases))
             check_limits(n_kernels=size.n_kernels)
-    return replace(size, n_contrasts=samples.contrasts)
+    files = [str(path) for name in FILES for path in leaves(options.get(name, []))]
+    return replace(size, n_contrasts=samples.contrasts), files + sample_files(study.modalities)
 
 
 def _check_memory(arguments: Namespace, resources: Resources, options: dict[str, Any]) -> None:

@@ -1,12 +1,12 @@
-"""What every Interface shares: exact caching, a thread limit, progress, and sharding."""
+"""What every Interface shares: exact caching, checked joins, a thread limit, progress, and sharding."""
 
-import hashlib
 import json
 import multiprocessing
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from threading import Lock
@@ -25,9 +25,20 @@ from nipype.interfaces.base import (
 from nipype_pronto.core.parallel import allocated_cores, limit_threads
 from nipype_pronto.core.progress import listening
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.work.records import RECORD, load_record, save_record
+from nipype_pronto.io.folders import check_outside
+from nipype_pronto.io.work.records import (
+    RECORD,
+    Origin,
+    digest,
+    files_behind,
+    join_lineages,
+    load_origin,
+    load_record,
+    save_origin,
+    save_record,
+)
 from nipype_pronto.io.work.stamps import code_stamp, file_stamps
-from nipype_pronto.settings import Settings
+from nipype_pronto.settings import NEEDS, Settings, check_needs
 
 PROGRESS_FILE = "progress.json"
 PROGRESS_INTERVAL = 0.2
@@ -57,25 +68,29 @@ class InputSpec(BaseInterfaceInputSpec):
     )
 
     def get_hashval(self, hash_method: str | None = None) -> tuple[list[tuple[str, str]], str]:
-        hashed = [("code", str(code_stamp()))]
+        # What a node writes names the folders of its input records, so their paths count too.
+        hashed = [*self.digests().items(), ("records", digest(list(self.paths("record"))))]
+        return hashed, digest(hashed)[:32]
+
+    def digests(self) -> dict[str, str]:
+        """A digest of each input that can change the result, and of the files that it stands for."""
+        found = {"code": str(code_stamp())}
         for name, value in sorted(self.given().items()):
-            trait = self.trait(name)
-            if trait.nohash:
-                continue
-            signs = [repr(_plain(value))]
-            if trait.by_content:
-                signs.append(hashlib.sha256(Path(value, RECORD).read_bytes()).hexdigest())
-            elif trait.record or trait.files:
-                paths = [str(Path(path, RECORD)) if trait.record else path for path in _paths(value)]
-                signs += [repr(file_stamps(path)) for path in paths]
-            hashed.append(
-                (name, hashlib.sha256("".join(signs).encode(errors="backslashreplace")).hexdigest())
-            )
-        hashed += [("also", repr(self.also_read()))]
-        return hashed, hashlib.sha256(repr(hashed).encode()).hexdigest()[:32]
+            trait = self._declared(name)
+            if trait.record:
+                found[name] = digest([load_origin(folder).identity for folder in leaves(value)])
+            elif not trait.nohash:
+                stamps = [file_stamps(str(path)) for path in leaves(value)] if trait.files else []
+                found[name] = digest((_plain(value), stamps))
+        return found | {"other files": digest(self.also_read())}
+
+    def paths(self, kind: str) -> dict[str, str]:
+        """The paths in the inputs of a kind, `record` or `files`, each with the name of its input."""
+        chosen = {name: value for name, value in self.given().items() if getattr(self._declared(name), kind)}
+        return {str(path): name for name, value in sorted(chosen.items()) for path in leaves(value)}
 
     def also_read(self) -> object:
-        """The stamps of files that are read although no input names them."""
+        """Signs of change in what is read although no input names it. Under a MapNode, inputs are lists."""
         return None
 
     def given(self) -> dict[str, Any]:
@@ -83,17 +98,27 @@ class InputSpec(BaseInterfaceInputSpec):
         values = {name: getattr(self, name) for name in self.copyable_trait_names()}
         return {name: value for name, value in values.items() if isdefined(value) and value is not None}
 
+    def _declared(self, name: str) -> Any:
+        """The class's trait. A MapNode hashes a copy whose iterfields are bare lists, with no metadata."""
+        return self.__base_traits__.get(name) or self.trait(name)
+
 
 def _plain(value: Any) -> Any:
+    """The value without the containers of Traits and NumPy, whose pickles hold more than their values."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _paths(value: Any) -> Iterator[str]:
-    if isinstance(value, str | os.PathLike):
-        yield str(value)
-    else:
+def leaves(value: Any) -> Iterator[Any]:
+    """The value, or all those in lists of any depth."""
+    if isinstance(value, list | tuple):
         for item in value:
-            yield from _paths(item)
+            yield from leaves(item)
+    else:
+        yield value
 
 
 Spec = TypeVar("Spec", bound=InputSpec)
@@ -135,14 +160,33 @@ class ProgressFile:
 
 
 class Interface(SimpleInterface):
-    """Subclasses implement `compute`."""
+    """Subclasses implement `compute`. Its inputs are checked first, and its records then get their origin."""
+
+    needs: ClassVar[Mapping[str, str]] = NEEDS
+    """The inputs that mean nothing without another."""
+    reads_again: ClassVar[tuple[str, ...]] = ()
+    """The input records that are read whenever the output record is used."""
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         """The outputs for the inputs that are set, with any files written under `folder`."""
         raise NotImplementedError
 
+    def describe_inputs(self) -> dict[str, str]:
+        """The digests that an output record keeps of the inputs."""
+        return {}
+
+    def identify(self, record: str) -> str:
+        """The identity of an output record. By default its content says all."""
+        return digest(Path(record, RECORD).read_bytes())
+
     def _run_interface(self, runtime: Any) -> Any:
         given, folder = self.inputs.given(), Path(runtime.cwd)
+        check_needs(given, self.needs)
+        records = self.inputs.paths("record")
+        lineage = join_lineages(records)
+        needs = {path: load_origin(path).identity for path in records if records[path] in self.reads_again}
+        # Taken before any file is read, so that one that changes meanwhile does not pass for unchanged.
+        self._digests = self.describe_inputs()
         # MultiProc books one core for a node that does not ask for more.
         threads = given.get("num_threads", 1 if multiprocessing.parent_process() else allocated_cores())
         progress = ProgressFile(folder)
@@ -151,6 +195,17 @@ class Interface(SimpleInterface):
                 self._results = self.compute(given, folder)
         finally:
             progress.path.unlink(missing_ok=True)
+        files = list(self.inputs.paths("files"))
+        for name, output in self._results.items():
+            if (
+                self.output_spec.__base_traits__[name].is_trait_type(Directory)
+                and Path(output, RECORD).exists()
+            ):
+                identity = self.identify(output)
+                own = {} if name == "part" else {name: identity}
+                save_origin(
+                    Origin(identity, lineage | own, self._digests, files, list(records), needs), output
+                )
         return runtime
 
 
@@ -188,24 +243,42 @@ class ShardedInterface(Interface):
         """Outputs for other people's nodes: plain files and numbers."""
         return {}
 
+    def describe_inputs(self) -> dict[str, str]:
+        return {"Interface": type(self).__name__} | self.inputs.digests()
+
+    def identify(self, record: str) -> str:
+        """The inputs say all: the record lacks its large files, and its last digits vary with the threads."""
+        return uuid.uuid4().hex if self.always_run else digest(self._digests)
+
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         folder = folder / (
             self.product + ("_part_{}_of_{}".format(*given["shard"]) if "shard" in given else "")
         )
+        parts = self._load_parts(given["parts"]) if "parts" in given else None
         # Outside a workflow nothing empties the folder, and the last run's files would pass for this one's.
         if (folder / RECORD).exists():
+            check_outside(
+                [folder], files_behind(self.inputs.paths("record")) | set(self.inputs.paths("files"))
+            )
             shutil.rmtree(folder)
         folder.mkdir(exist_ok=True)
         if "shard" in given:
             part = self.compute_part(given, folder, given["shard"])
             return {"part": save_record((given["shard"], part), folder)}
-        if "parts" in given:
-            numbered = dict(load_record(part, tuple) for part in given["parts"])
-            shards = [(index, len(given["parts"])) for index in range(len(given["parts"]))]
-            if sorted(numbered) != shards:
-                raise InputError(f"`parts` holds shards {sorted(numbered)}, but needs each of them once.")
-            parts = [numbered[shard] for shard in shards]
-        else:
-            parts = [self.compute_part(given, folder, (0, 1))]
-        record = self.gather(given, folder, parts)
+        record = self.gather(given, folder, parts or [self.compute_part(given, folder, (0, 1))])
         return {self.product: save_record(record, folder), **self.more_outputs(record, folder)}
+
+    def _load_parts(self, folders: list[str]) -> list[Any]:
+        """The shards' records in order, if they are all there and were all given this node's inputs."""
+        for folder in folders:
+            differing = dict(load_origin(folder).inputs.items() ^ self._digests.items())
+            if names := sorted(differing.keys() - {"shard", "parts"}):
+                raise InputError(
+                    f"The shard {folder} differs from the step that gathers it in: {', '.join(names)}. "
+                    "Run the shards again, and give them and that step the same inputs."
+                )
+        numbered = dict(load_record(folder, tuple) for folder in folders)
+        shards = [(index, len(folders)) for index in range(len(folders))]
+        if sorted(numbered) != shards:
+            raise InputError(f"`parts` holds shards {sorted(numbered)}, but needs each of them once.")
+        return [numbered[shard] for shard in shards]

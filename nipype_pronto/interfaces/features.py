@@ -11,6 +11,7 @@ from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
     ShardedInterface,
     ShardedOutputSpec,
+    leaves,
     record_input,
 )
 from nipype_pronto.interfaces.samples import ImagesTrait, Sources
@@ -18,16 +19,14 @@ from nipype_pronto.io.features.masking import mask_shard
 from nipype_pronto.io.features.store import gather_shards
 from nipype_pronto.io.table.region_names import find_region_names
 from nipype_pronto.io.table.study import Trained, study_from_lists
-from nipype_pronto.io.work.kernels import Kernels, Stores, sum_kernels, write_kernels
+from nipype_pronto.io.work.kernels import Kernels, Stores, describe_cleaning, sum_kernels, write_kernels
 from nipype_pronto.io.work.records import load_record
 from nipype_pronto.io.work.sizing import check_disk, masks_for, measure_study
-from nipype_pronto.io.work.stamps import file_stamps
+from nipype_pronto.io.work.stamps import file_stamps, sample_files
 
 
 class MaskImagesInputSpec(ShardedInputSpec):
-    sources = record_input(
-        "from ReadTable or CollectSamples", mandatory=False, by_content=True, xor=["images"]
-    )
+    sources = record_input("from ReadTable or CollectSamples", mandatory=False, xor=["images"])
     images = ImagesTrait(files=True, xor=["sources"], desc="an image per sample, or a list per modality")
     mask = InputMultiObject(
         Location(),
@@ -35,6 +34,10 @@ class MaskImagesInputSpec(ShardedInputSpec):
         desc="one mask, or one per modality (default: features that are finite and vary)",
     )
     mask_threshold = traits.Float(desc="keep the voxels of a probability map that are above this")
+
+    def also_read(self) -> object:
+        records = [load_record(folder, Sources) for folder in leaves(self.given().get("sources", []))]
+        return [file_stamps(path) for record in records for path in sample_files(record.modalities)]
 
 
 class MaskImagesOutputSpec(ShardedOutputSpec):
@@ -48,8 +51,11 @@ class MaskImages(ShardedInterface):
     input_spec = MaskImagesInputSpec
     output_spec = MaskImagesOutputSpec
     product = "store"
+    reads_again = ("parts",)
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> list[Any]:
+    def compute_part(
+        self, given: dict[str, Any], folder: Path, shard: tuple[int, int]
+    ) -> tuple[list[Any], dict[str, str]]:
         if "sources" in given:
             modalities = load_record(given["sources"], Sources).modalities
         elif "images" in given:
@@ -61,17 +67,17 @@ class MaskImages(ShardedInterface):
             raise InputError("MaskImages needs `sources` or `images`.")
         masks, threshold = masks_for(modalities, given.get("mask", [])), given.get("mask_threshold")
         check_disk(measure_study(modalities, masks, threshold), folder, share=1 / shard[1])
-        return [
+        shards = [
             mask_shard(modality, mask, threshold, _subfolder(folder, index), shard)
             for index, (modality, mask) in enumerate(zip(modalities, masks, strict=True))
         ]
+        return shards, describe_cleaning(modalities)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> Stores:
-        by_modality = enumerate(zip(*parts, strict=True))
+        by_modality = enumerate(zip(*(shards for shards, _ in parts), strict=True))
         stores = [gather_shards(shards, _subfolder(folder, index)) for index, shards in by_modality]
-        return Stores(
-            stores, {"mask": list(given.get("mask", [])), "mask_threshold": given.get("mask_threshold")}
-        )
+        settings = {"mask": list(given.get("mask", [])), "mask_threshold": given.get("mask_threshold")}
+        return Stores(stores, settings, cleaning=parts[0][1])
 
     def more_outputs(self, record: Stores, folder: Path) -> dict[str, Any]:
         return {"n_features": sum(len(store.mean) for store in record.stores)}
@@ -85,12 +91,12 @@ def _subfolder(folder: Path, index: int) -> Path:
 class ComputeKernelInputSpec(ShardedInputSpec):
     store = record_input("from MaskImages")
     atlas = Location(files=True, desc="an atlas, for region tables and for a kernel per region")
-    atlas_labels = Location(files=True, requires=["atlas"], desc="region names (default: the atlas's own)")
+    atlas_labels = Location(files=True, desc="region names (default: the atlas's own)")
     by_region = traits.Bool(desc="make a kernel per region, for MKL")
 
     def also_read(self) -> object:
-        atlas = self.given().get("atlas")
-        return atlas and file_stamps(str(find_region_names(atlas)))
+        found = map(find_region_names, leaves(self.given().get("atlas", [])))
+        return [file_stamps(str(names)) for names in found if names]
 
 
 class ComputeKernelOutputSpec(ShardedOutputSpec):
@@ -104,6 +110,7 @@ class ComputeKernel(ShardedInterface):
     input_spec = ComputeKernelInputSpec
     output_spec = ComputeKernelOutputSpec
     product = "kernel"
+    reads_again = ("store", "parts")
 
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Kernels:
         atlas, labels, by_region = (

@@ -1,7 +1,9 @@
 """Interfaces that bring a model back to the voxels."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, traits
 
@@ -50,6 +52,7 @@ class RecoverWeights(ShardedInterface):
     input_spec = RecoverWeightsInputSpec
     output_spec = RecoverWeightsOutputSpec
     product = "weights"
+    needs: ClassVar[Mapping[str, str]] = {"fold_maps": "validation"}
 
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Scanned:
         fit, validated = load_record(given["model"], Fit), self._validated(given)
@@ -92,7 +95,8 @@ class MapPValues(ShardedInterface):
 
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Scanned:
         fit = load_record(given["model"], Fit)
-        return compare_with_shuffles(fit.open()[1], fit.trained, fit.validation, shard)
+        settings = replace(fit.validation, min_p=given.get("min_p"))  # Checks them before the long work.
+        return compare_with_shuffles(fit.open()[1], fit.trained, settings, shard)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Scanned]) -> PValues:
         return write_pvalues(

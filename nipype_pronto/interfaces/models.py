@@ -1,5 +1,6 @@
 """Interfaces that train and cross-validate."""
 
+import uuid
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,28 +10,35 @@ from nipype.interfaces.base import Directory, traits
 from nipype_pronto.core.folds import make_folds
 from nipype_pronto.core.parallel import split_range
 from nipype_pronto.core.validation import Validated, cross_validate
+from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
     ShardedInterface,
     ShardedOutputSpec,
+    leaves,
     record_input,
     with_settings,
 )
-from nipype_pronto.io.work.fits import Fit, fit_shard, join_fits
+from nipype_pronto.io.work.fits import Cohort, Fit, fit_shard, join_fits
+from nipype_pronto.io.work.kernels import check_same_cleaning
 from nipype_pronto.io.work.records import load_record
-from nipype_pronto.settings import Model, Validation, pick
+from nipype_pronto.settings import Model, Validation, flag, pick
 
 
 @with_settings(Model, "tune", "normalise", "scale", "controls", "average")
 @with_settings(Validation, "permutations", "seed")
 class TrainInputSpec(ShardedInputSpec):
     kernel = record_input("from ComputeKernel")
-    samples = record_input("from ReadTable or CollectSamples", by_content=True)
+    samples = record_input("from ReadTable or CollectSamples")
 
 
 @with_settings(Model, "machine", "cost", "ridge", "epsilon", "class_weight", "mkl")
 class TrainModelInputSpec(TrainInputSpec):
-    pass
+    def also_read(self) -> object:
+        """A MapNode over `machine` does not ask its items whether they always run."""
+        machines = self.given().get("machine")
+        unseen = isinstance(machines, list) and not all(isinstance(one, str) for one in leaves(machines))
+        return uuid.uuid4().hex if unseen else None
 
 
 @with_settings(Model, "cost", "class_weight")
@@ -50,12 +58,22 @@ class TrainOutputSpec(ShardedOutputSpec):
     )
 
 
+def _check_as_read(name: str, value: object, as_read: object) -> None:
+    """Refuse a setting that would be ignored, because the samples have already settled it."""
+    if value is not None and value != as_read:
+        raise InputError(
+            f"{flag(name)} is {value!r}, but the samples come with their own, from {as_read!r}. "
+            "Give the same here as where they are read."
+        )
+
+
 class TrainModel(ShardedInterface):
     """Fit any machine to all the samples, and again to each shuffle. Shards split the shuffles."""
 
     input_spec: ClassVar[type] = TrainModelInputSpec
     output_spec = TrainOutputSpec
     product = "model"
+    reads_again = ("kernel",)
     defaults: ClassVar[dict[str, Any]] = {}
 
     @property
@@ -65,6 +83,10 @@ class TrainModel(ShardedInterface):
 
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Fit | None:
         model = pick(Model, self.defaults | given)
+        cohort: Cohort = load_record(given["samples"], Cohort)
+        check_same_cleaning(given["kernel"], cohort.study.modalities)
+        if cohort.study.samples.controls is not None and cohort.controls:
+            _check_as_read("controls", model.controls, cohort.controls)
         return fit_shard(given["samples"], given["kernel"], model, pick(Validation, given), shard)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Fit | None]) -> Fit:
@@ -116,6 +138,8 @@ class CrossValidate(ShardedInterface):
         fit: Fit = load_record(given["model"], Fit)
         settings = replace(fit.validation, folds=given.get("folds"), repeats=given.get("repeats", 1))
         analysis = fit.open()[1]
+        if fit.cohort.study.samples.folds is not None:
+            _check_as_read("folds", settings.folds, fit.cohort.fold_column or "folds")
         draws = split_range(range(settings.permutations + 1), shard[1])[shard[0]]
         return (
             cross_validate(analysis, make_folds(analysis.samples, settings), draws, settings.seed)

@@ -1,7 +1,8 @@
 """Interfaces that write results folders. They always run, since a cache cannot see those folders."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
 
@@ -11,8 +12,12 @@ from nipype_pronto.interfaces.maps import files_by_stat
 from nipype_pronto.interfaces.samples import ImagesTrait
 from nipype_pronto.io.results.applying import expectations, read_cohort, write_predictions
 from nipype_pronto.io.results.model import load_model
+from nipype_pronto.io.results.publish import check_inputs_stay
 from nipype_pronto.io.results.writing import write_results
 from nipype_pronto.io.table.study import study_from_lists
+from nipype_pronto.io.work.fits import Fit
+from nipype_pronto.io.work.records import files_behind, load_record
+from nipype_pronto.io.work.stamps import sample_files
 from nipype_pronto.settings import Columns, Task, Validation, pick
 
 OUT_DIR_HELP = "the results folder (default: `results` in the node's own folder)"
@@ -43,6 +48,7 @@ class WriteResultsInputSpec(InputSpec):
     pvalues = record_input("from MapPValues")
     out_dir = Location(desc=OUT_DIR_HELP)
     command = traits.Str(desc="the command line, for the record")
+    mesh = InputMultiObject(Location(), files=True, desc="the report's surfaces, which must not be replaced")
 
 
 class WriteResultsOutputSpec(ScoredOutputSpec):
@@ -60,6 +66,9 @@ class WriteResults(Interface):
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         out_dir = Path(given.get("out_dir", folder / "results"))
+        images = sample_files(load_record(given["model"], Fit).cohort.study.modalities)
+        others = files_behind(self.inputs.paths("record"))
+        check_inputs_stay(out_dir, [*images, *others, *self.inputs.paths("files")])
         steps = (given[name] for name in ("model", "validation", "weights", "pvalues"))
         content = write_results(*steps, out_dir=out_dir, command=given.get("command"))
         maps = files_by_stat(content["maps"], out_dir)
@@ -96,11 +105,11 @@ class WriteReport(Interface):
 @with_settings(Validation, "permutations", "seed")
 class PredictInputSpec(InputSpec):
     model = Location(mandatory=True, desc="a results folder, or the `weights` of RecoverWeights")
-    table = Location(xor=["images"], desc="the new samples, read as the training table was")
+    table = Location(files=True, xor=["images"], desc="the new samples, read as the training table was")
     images = ImagesTrait(xor=["table"], desc="an image per sample, or a list per modality")
-    labels = traits.Any(requires=["images"], desc="their labels, to score the predictions")
-    ids = traits.Any(requires=["images"], desc="each sample's participant")
-    confounds = traits.Dict(traits.Str, traits.Any, requires=["images"], desc="name to a value per sample")
+    labels = traits.Any(desc="their labels, to score the predictions")
+    ids = traits.Any(desc="each sample's participant")
+    confounds = traits.Dict(traits.Str, traits.Any, desc="name to a value per sample")
     out_dir = Location(desc=OUT_DIR_HELP)
 
 
@@ -109,6 +118,10 @@ class Predict(Interface):
 
     input_spec = PredictInputSpec
     output_spec = ScoredOutputSpec
+    needs: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("target", "image", "groups", "strata", "events", "tr"), "table"),
+        **dict.fromkeys(("labels", "ids", "confounds"), "images"),
+    }
     _always_run = True
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -126,4 +139,5 @@ class Predict(Interface):
             )
         else:
             raise InputError("Predict needs `table` or `images`.")
+        check_inputs_stay(out_dir, [*self.inputs.paths("files"), *sample_files(study.modalities)])
         return _scored(write_predictions(model, study, pick(Validation, given), out_dir), out_dir)

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import networkx as nx
 from nipype import MapNode, Node, Workflow
+from nipype.interfaces.base import isdefined
 from nipype.pipeline.engine import nodes as nipype_nodes
 from nipype.pipeline.engine.utils import load_resultfile
 
+from nipype_pronto.interfaces.base import InputSpec, leaves
+from nipype_pronto.io.folders import check_outside
 from nipype_pronto.workflows.failures import node_error, traceback_of
 
 EXECUTION_SETTINGS = {
@@ -78,6 +81,19 @@ def limit_cores(node: Node, nprocs: int | None) -> None:
     """Give a node that asks for more cores than there are as many as there are."""
     if nprocs and node.n_procs > nprocs:
         node.n_procs = nprocs
+
+
+def check_inputs_outside(graph: nx.DiGraph) -> None:
+    """Refuse files that were given to our Interfaces from a folder that Nipype empties for a node."""
+    files = [
+        str(path)
+        for node in graph
+        if isinstance(node.interface.inputs, InputSpec)
+        for name in node.interface.inputs.trait_names(files=True)
+        for path in leaves(getattr(node.inputs, name))
+        if isdefined(path)
+    ]
+    check_outside([Path(node.output_dir()) for node in graph], files)
 
 
 def is_up_to_date(node: Node) -> bool:

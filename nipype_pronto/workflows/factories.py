@@ -89,7 +89,7 @@ def init_analysis_wf(
     )
     fields = [*sample_fields, *FILES, "mesh", "out_dir"]
     fitting = names(Model) + names(Validation)
-    reading = names(Columns) + names(Task) if from_table else ["classes", "categorical"]
+    reading = [key for key in names(Columns) + names(Task) if key in reader.input_spec.class_trait_names()]
     check_options(options, list(dict.fromkeys(fields + reading + fitting)))
     # With lists, `folds` is either a setting or each sample's fold.
     presets = {
@@ -119,7 +119,7 @@ def init_analysis_wf(
     workflow.connect([
         (inputnode, read, same(*sample_fields)),
         (inputnode, kernel_wf, [(field, f"inputnode.{field}") for field in FILES]),
-        (inputnode, write, same("out_dir")),
+        (inputnode, write, same("out_dir", "mesh")),
         (read, kernel_wf, [("sources", "inputnode.sources")]),
         (read, model_wf, [("samples", "inputnode.samples")]),
         (kernel_wf, model_wf, [("outputnode.kernel", "inputnode.kernel")]),

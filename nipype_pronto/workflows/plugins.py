@@ -16,6 +16,7 @@ from nipype_pronto.core.parallel import limit_threads
 from nipype_pronto.interfaces.base import PROGRESS_FILE
 from nipype_pronto.workflows.engine import (
     blaming,
+    check_inputs_outside,
     discard_damaged_results,
     is_up_to_date,
     limit_cores,
@@ -36,6 +37,7 @@ class SerialPlugin(PluginBase):
         self.running: dict[str, Path] = {}
 
     def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
+        check_inputs_outside(graph)
         with limit_threads(self.nprocs), self._watched():
             for node in nx.topological_sort(graph):
                 limit_cores(node, self.nprocs)
@@ -83,6 +85,7 @@ class JobPlugin(PluginBase):
         self.running: list[Job] = []
 
     def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
+        check_inputs_outside(graph)
         nodes = list(nx.topological_sort(graph))
         self.folder.mkdir(parents=True)
         try:

@@ -26,6 +26,7 @@ from nipype_pronto.workflows.workers import Workers
 PLUGINS = ("Linear", "MultiProc", "SLURM", "SGE", "SLURMGraph", "SGEGraph")
 LOG_NAME = "nipype.log"
 JOBS_NAME = "nipype.jobs"
+LOCK_NAME = ".lock"
 
 
 class NodeOutputs(Mapping[str, Any]):
@@ -83,7 +84,7 @@ def run_workflow(
     else:
         cluster = Cluster(plugin.removesuffix("Graph"), options, job_folder, plugin.endswith("Graph"))
         engine = JobPlugin(cluster, job_folder, nprocs, log, watcher)
-    with owning(folder, ".lock"), nipype_contained(log), _configured(workflow, folder), _interruptible():
+    with owning(folder, LOCK_NAME), nipype_contained(log), _configured(workflow, folder), _interruptible():
         for earlier in folder.glob(f"{JOBS_NAME}/pronto-*"):
             cancel_jobs(earlier)
         return NodeOutputs(workflow.run(engine))

@@ -6,6 +6,7 @@ from typing import Any
 
 from nipype import IdentityInterface, Merge, Node, Workflow
 
+from nipype_pronto.core.machines import build_machine
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import (
     ComputeKernel,
@@ -129,6 +130,7 @@ def init_model_wf(
     The options are the settings of the model and of its validation.
     """
     check_options(options, names(Model) + names(Validation))
+    build_machine(pick(Model, options))
     workflow = Workflow(name)
     inputnode = boundary("inputnode", ["samples", "kernel"])
     outputnode = boundary("outputnode", ["model", "validation", "weights", "pvalues"])

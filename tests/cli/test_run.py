@@ -173,11 +173,24 @@ def test_a_second_run_leaves_no_stale_map_and_a_failed_one_changes_nothing(tiny,
     assert not results.records("p") and results.records("analytic_p") and (out / "notes.txt").exists()
 
     options = ("--out", out, "--target", "group", "--cost", 1e-6, "--no-report")
-    assert command("run", tiny.table, *options, "--permutations", 0) == 2
-    assert "withheld" in (error := capsys.readouterr().err) and "margin is soft" in error
+    assert command("run", tiny.table, *options, "--folds", 99) == 2
     assert Results(out).summary == results.summary
     assert command("run", tiny.table, *options, "--permutations", 9) == 0
     assert "withheld" in capsys.readouterr().out and not Results(out).records("analytic_p")
+
+
+def test_with_no_permutations_and_no_analytic_map_the_rest_is_written(tiny, tmp_path, capsys):
+    out, options = tmp_path / "out", ("--cost", 1e-6)
+    assert command("run", tiny.table, "--out", out, "--target", "group", *options, "--permutations", 0) == 0
+    printed, page = capsys.readouterr().out, (out / "report.html").read_text(encoding="utf-8")
+    results, tested = Results(out), run(tiny.table, tmp_path / "tested", *options)
+    assert results.summary["scores"] == tested.summary["scores"] and not results.summary["score_pvalues"]
+    np.testing.assert_allclose(results.map("weight"), tested.map("weight"), rtol=1e-4, atol=1e-12)
+    assert {record["stat"] for record in results.summary["maps"]} == {"weight", "pattern", "sign_stability"}
+    assert "the scores have no p-values, and there are no p-value maps" in printed
+    answer = page[: page.index('<section id="performance">')]
+    assert "the score has no p-value" in answer and 'class="failure"' not in answer
+    assert all("withheld" in text and "margin is soft" in text for text in (printed, answer))
 
 
 def test_several_classes_and_fold_maps(tiny, tmp_path):

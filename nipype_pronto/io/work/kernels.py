@@ -14,7 +14,8 @@ from nipype_pronto.core.views import Regions, View
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.features.atlas import atlas_fits, read_atlas
 from nipype_pronto.io.features.store import Store
-from nipype_pronto.io.work.records import load_record
+from nipype_pronto.io.sources import Modality
+from nipype_pronto.io.work.records import digest, load_record
 from nipype_pronto.io.work.sizing import check_limits
 
 
@@ -24,6 +25,26 @@ class Stores:
 
     stores: list[Store]
     settings: dict[str, Any]
+    cleaning: dict[str, str]
+    """From `describe_cleaning`."""
+
+
+def describe_cleaning(modalities: Sequence[Modality]) -> dict[str, str]:
+    """For each file, a digest of what is done to it as it is read, such as the drift that is removed."""
+    sources = (source for modality in modalities for source in modality.sources)
+    return {one.paths[0]: digest(replace(one, rows=(), volumes=None)) for one in sources}
+
+
+def check_same_cleaning(kernel: str, modalities: Sequence[Modality]) -> None:
+    """Refuse a kernel whose files were read under other settings than those that the samples state."""
+    stored = load_record(load_record(kernel, Kernels).store, Stores).cleaning
+    for path, cleaning in describe_cleaning(modalities).items():
+        if stored.get(path, cleaning) != cleaning:
+            raise InputError(
+                f"The kernel {kernel} and the samples come from different readings of {path}: `detrend`, "
+                "`run_confounds` or the run's own files differ. "
+                "Take `sources` and `samples` from one ReadTable."
+            )
 
 
 class KernelFile(Sequence[Floats]):

@@ -13,6 +13,7 @@ from nipype_pronto.core.kernels import stack_dtype
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.features.masking import measure
 from nipype_pronto.io.sources import Modality
+from nipype_pronto.settings import check_needs
 
 LIMITS = {"samples": 50_000, "features": 20_000_000, "kernels": 2_000}
 GB = 2**30
@@ -73,6 +74,7 @@ def measure_study(
     modalities: Sequence[Modality], masks: Sequence[str | None], threshold: float | None
 ) -> Size:
     """The size that the headers and masks show, refused if it is past the limits."""
+    check_needs({"mask": next(filter(None, masks), None), "mask_threshold": threshold})
     check_limits(n_samples=modalities[0].n_samples)
     counts = [measure(one, mask, threshold)[1] for one, mask in zip(modalities, masks, strict=True)]
     check_limits(n_features=sum(counts))
