@@ -30,6 +30,9 @@ def summarise(folder: Path) -> str:
     if len(weights := results.get("kernel_weights", {})) > 1 and results["settings"]["mkl"] is not None:
         heaviest = sorted(weights, key=weights.get, reverse=True)[:HEAVIEST_LISTED]
         lines.append("Heaviest kernels: " + ", ".join(f"{name} {weights[name]:.2f}" for name in heaviest))
+    if results["scores"] and not results["settings"]["permutations"]:
+        maps = ", and there are no p-value maps" if results.get("significant") == {} else ""
+        lines.append(f"With --permutations 0 the scores have no p-values{maps}.")
     analytic = results.get("analytic")
     if analytic and not analytic["written"] and ("rates" in analytic or not results["score_pvalues"]):
         lines.append(analytic["reason"])

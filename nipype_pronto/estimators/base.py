@@ -99,7 +99,7 @@ class KernelEstimator(BaseEstimator):
         """
         own, given = clone(self), np.ndim(folds) > 0  # type: ignore[arg-type]
         asked = {"folds": None if given else folds, "repeats": repeats, "permutations": permutations}
-        validation = pick(Validation, self.get_params(deep=False) | asked)
+        validation = pick(Validation, self.get_params(deep=False) | asked | {"min_p": None})
         analysis, kept = own._analyse(
             X, y, sample_weight, groups, confounds, strata, folds if given else None
         )

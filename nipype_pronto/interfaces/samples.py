@@ -50,7 +50,7 @@ def _outputs(cohort: Cohort, folder: Path) -> dict[str, Any]:
 @with_settings(Model, "controls")
 @with_settings(Validation, "folds")
 class ReadTableInputSpec(InputSpec):
-    table = Location(mandatory=True, desc="a row per sample: .tsv, .csv or .xlsx")
+    table = Location(mandatory=True, files=True, desc="a row per sample: .tsv, .csv or .xlsx")
     regression = traits.Bool(desc="read the target as numbers, not as classes")
     separate_features = traits.Bool(desc="make a modality of each pattern in `features`, for MKL")
 
@@ -69,7 +69,7 @@ def read_cohort_table(given: dict[str, Any]) -> Cohort:
         controls=given.get("controls"),
         separate_features=given.get("separate_features", False),
     )
-    return Cohort(study, columns, task)
+    return Cohort(study, columns, task, given.get("controls"), pick(Validation, given).fold_column)
 
 
 class ReadTable(Interface):

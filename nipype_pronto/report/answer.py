@@ -118,7 +118,7 @@ def _regions(results: Results) -> str:
 def _features(summary: dict[str, Any], word: str) -> str:
     counts, settings = summary["significant"], summary["settings"]
     if not counts:
-        return f"The {word} have no p-values, since no labels were shuffled."
+        return f"The {word} have no p-values, since no labels were shuffled. {summary['analytic']['reason']}"
     contrasts = len(summary["classes"]) if len(summary["classes"]) > 2 else 1
     over = [f"{contrasts} contrasts"] * (contrasts > 1)
     over += [f"{len(summary['modalities'])} modalities"] * (len(summary["modalities"]) > 1)

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from nipype_pronto.io.results.publish import publishing
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.grid import Grid
@@ -133,7 +134,10 @@ def test_answer_quotes_the_results(reported):
 def test_predictions_without_labels(copied):
     folder = copied("prediction")
     summary = Results(folder).summary | {"n_scored": 0, "scores": {}, "score_pvalues": {}}
-    (folder / "results.json").write_text(json.dumps(summary))
+    predictions = (folder / "predictions.tsv").read_bytes()
+    with publishing(folder) as staging:
+        (staging / "results.json").write_text(json.dumps(summary))
+        (staging / "predictions.tsv").write_bytes(predictions)
     page = write_report(folder).read_text(encoding="utf-8")
     assert "Predictions were made for 36 samples" in page and "<img" not in page
 

@@ -24,6 +24,8 @@ class Cohort:
     study: Study
     columns: Columns
     task: Task
+    controls: str | None = None
+    fold_column: str | None = None
 
 
 @dataclass(frozen=True)
