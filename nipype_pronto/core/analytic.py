@@ -16,6 +16,13 @@ CHECK_FEATURES = 4096
 CHECK_LEVELS = np.array([0.05, 0.001])
 CHECK_LIMITS = np.array([0.065, 0.003])
 CRITICAL_Z = np.array([1.959963984540054, 3.290526731491895])
+LEAST_RATE = 0.03
+"""At 0.05. Below it the map would miss most effects."""
+MOST_BIAS = 0.75
+"""Of a feature's mean z over the shuffles, which chance takes to about 0.3."""
+BULK_RANGE = (0.9, 1.05)
+"""The SD of the observed map's bulk within which the formula stands as published."""
+QUARTILE_Z = 0.6744897501960817
 PANEL_ROWS = 128
 
 
@@ -57,6 +64,19 @@ def two_sided(z: Floats) -> Floats:
     return np.maximum(erfc(np.abs(z, dtype=np.float64) / np.sqrt(2)), np.finfo(np.float64).tiny)
 
 
+def inflation(z: Floats, expected_sd: Floats) -> Floats:
+    """(C,) factors to divide the observed (C, p) map by, or 1 where it needs none.
+
+    Every z grows with the margin. A real effect widens it and leaves the other weights smaller to match, but
+    unequal variances widen it too, and do not. So the bulk of the map, its median |z|, must be that of a
+    standard normal, as in genomic control (Devlin and Roeder 1999). That median is noisy for smooth images, so
+    it is acted on only where the margin, as `expected_sd`, points the same way.
+    """
+    bulk = np.array([np.median(np.abs(row[row != 0])) / QUARTILE_Z if row.any() else 1 for row in z])
+    least, most = np.minimum(bulk, expected_sd), np.maximum(bulk, expected_sd)
+    return np.select([least > BULK_RANGE[1], most < BULK_RANGE[0]], [bulk, most], 1.0)
+
+
 @dataclass(frozen=True)
 class Formula:
     """What the formula needs from the kernel."""
@@ -69,6 +89,11 @@ class Formula:
     likely_cause: str
     """Why it would fail on these data."""
 
+    def expected_sd(self, lengths: Floats) -> Floats:
+        """(C,) root mean squares of z, over features weighted by σ², for weight vectors of these lengths."""
+        shares = self.shares[:, 0]
+        return 2 * np.sqrt(shares * (1 - shares) * self.trace) / np.where(lengths > 0, lengths, np.inf)
+
     def lengths(self, view: int, values: Floats) -> Floats:
         """(width,) row lengths of C. Panels skip most of the triangle's zeros."""
         triangle, squares = self.triangles[view], np.zeros(values.shape[1])
@@ -80,24 +105,60 @@ class Formula:
 
 @dataclass(frozen=True)
 class Check:
-    """The share of features that the formula marks at 0.05 and at 0.001 when the labels are shuffled."""
+    """How the formula behaves on the user's data."""
 
-    rates: Floats
+    contrast_rates: Floats
+    """(2, C): the share of features that it marks at 0.05 and at 0.001 when the labels are shuffled."""
+    bias: float
+    """The largest mean z of any feature over the shuffles."""
+    inflation: Floats
+    """(C,): what the observed map is divided by."""
     likely_cause: str
 
     @property
+    def rates(self) -> Floats:
+        return self.contrast_rates.max(axis=1)
+
+    @property
     def passed(self) -> bool:
-        return bool(np.all(self.rates <= CHECK_LIMITS))
+        return not self._fault
 
     @property
     def reason(self) -> str:
         return (
             "The analytic p-values are withheld, because the formula does not hold for these data: with "
-            f"shuffled labels it marks {self.rates[0]:.1%} of features at p < 0.05 and {self.rates[1]:.2%} "
-            f"at p < 0.001 (limits {CHECK_LIMITS[0]:.1%} and {CHECK_LIMITS[1]:.1%}). "
-            f"The likely cause: {self.likely_cause}. "
-            "Permutation p-values (--permutations 1000) hold for any data."
+            f"shuffled labels {self._fault}. Permutation p-values (--permutations 1000) hold for any data."
         )
+
+    @property
+    def correction(self) -> str | None:
+        """How a map that is written departs from the published formula, if it does."""
+        if not self.passed or np.all(self.inflation == 1):
+            return None
+        return (
+            f"The analytic z is divided by {', '.join(f'{one:.2f}' for one in self.inflation)}, so that the "
+            "bulk of the map is standard normal. The published formula does not give that here, as when the "
+            "groups differ in variance."
+        )
+
+    @property
+    def _fault(self) -> str:
+        if np.any(self.rates > CHECK_LIMITS):
+            return (
+                f"it marks {self.rates[0]:.1%} of features at p < 0.05 and {self.rates[1]:.2%} at p < 0.001 "
+                f"(limits {CHECK_LIMITS[0]:.1%} and {CHECK_LIMITS[1]:.1%}). The likely cause: {self.likely_cause}"
+            )
+        if (least := self.contrast_rates[0].min()) < LEAST_RATE:
+            return (
+                f"it marks only {least:.2%} of features at p < 0.05, so it would miss real effects. The likely "
+                "cause: the labels track a confound or stratum, or few samples are support vectors"
+            )
+        if self.bias > MOST_BIAS:
+            return (
+                f"some features have a mean z of {self.bias:.1f}, where it assumes 0. The likely cause: both "
+                "the labels and the images depend on a stratum or covariate"
+            )
+        return ""
 
 
 def why_no_formula(analysis: Analysis) -> str | None:

@@ -31,12 +31,15 @@ class Predicted:
     n_classes: int
     reported: dict[str, float] | None = None
     """The scores from before the decisions were saved. Rounding can make ties, which move an AUC."""
+    offsets: Floats | None = None
+    """(R, C, N), from `fold_offsets`."""
 
     def scores(self, rows: Ints | slice = slice(None)) -> dict[str, float]:
         """The pooled scores of some rows, averaged over repeats."""
         decisions = self.decisions[..., rows]
         target = np.broadcast_to(self.target[rows], decisions.shape[::2])
-        scores = compute_scores(target, decisions, self.n_classes)
+        offsets = None if self.offsets is None else self.offsets[..., rows]
+        scores = compute_scores(target, decisions, self.n_classes, offsets)
         return {name: float(values.mean()) for name, values in scores.items()}
 
     def scores_without_each(self, units: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """Fitted models as coefficients on the raw samples, from which any block of weights follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Duals:
     """(B, C, M) for MKL, else (B, C, 1): cov(each kernel's term, target) / var(target), in training."""
     length: Floats
     """(B, C): ‖w‖, on the machine's features."""
+    kernel_lengths: Floats
+    """(B, C, M) for MKL, else (B, C, 1): the length of each kernel's weights, were its β 1."""
     cancellation: Floats
     """(B, C): how much larger the terms of a weight are than their sum."""
     scales: Floats
@@ -72,6 +74,7 @@ def carry_back(analysis: Analysis, prepared: Prepared, solution: Solution, targe
         weights.reshape(*shape, -1),
         (used * explained / np.where(spread > 0, spread, np.inf)).reshape(*shape, -1),
         np.sqrt(total).reshape(shape),
+        np.sqrt(np.maximum(squared, 0)).reshape(*shape, -1),
         np.sqrt(terms / np.where(total > 0, total, np.inf)).reshape(shape),
         np.tile(prepared.scales, (shape[0], 1)),
         np.tile(prepared.scaling_rows, (shape[0], 1)),
@@ -82,7 +85,7 @@ class Projector:
     """The weights of every fit on some of one modality's features.
 
     In `raw` units they apply to the images. Otherwise they are the machine's own weights over ‖w‖, which
-    are free of units and are what permutations test.
+    are free of units.
     """
 
     def __init__(self, analysis: Analysis, duals: Duals, view: int, raw: bool) -> None:
@@ -113,3 +116,14 @@ class Projector:
             factors = inverse_sd(values, self.scaling_rows)[:, None]
             weights *= factors**2 if self.raw else factors
         return weights
+
+
+def tested_weights(analysis: Analysis, duals: Duals, view: int) -> Projector:
+    """What permutations test: w / ‖w‖, or under MKL each weight over the length of its own kernel's.
+
+    β would otherwise raise every feature of a heavy region, also those with no effect.
+    """
+    if analysis.learns_kernels:
+        lengths = np.where(duals.kernel_lengths > 0, duals.kernel_lengths, np.inf)
+        duals = replace(duals, kernel_weights=1 / lengths, length=np.ones_like(duals.length))
+    return Projector(analysis, duals, view, raw=False)

@@ -64,9 +64,14 @@ def make_folds(samples: Samples, validation: Validation) -> Folds:
     return folds
 
 
-def tuning_folds(samples: Samples, seed: int) -> Ints:
+def tuning_folds(samples: Samples, seed: int) -> Folds:
     """The folds that tune the final model."""
-    return _deal(samples, min(INNER_FOLDS, len(np.unique(samples.group_codes))), 1, seed)[0]
+    return _suitable_folds(samples, min(INNER_FOLDS, len(np.unique(samples.group_codes))), 1, seed)
+
+
+def stratified_folds(samples: Samples) -> Ints:
+    """(N,) folds for an inner cross-validation whose labels are not shuffled."""
+    return _deal(samples, min(INNER_FOLDS, len(np.unique(samples.group_codes))), 1, 0)[0]
 
 
 def inner_folds(samples: Samples, outer: Ints, train: Ints, seed: int) -> Ints:

@@ -1,17 +1,26 @@
 """P-value maps: every feature's weight against its weights under shuffled labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.analytic import CHECK_FEATURES, CHECK_SHUFFLES, CRITICAL_Z, Check, two_sided, z_scores
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.analytic import (
+    CHECK_FEATURES,
+    CHECK_SHUFFLES,
+    CRITICAL_Z,
+    Check,
+    Formula,
+    inflation,
+    two_sided,
+    z_scores,
+)
+from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.corrections import TIE, exceedance, false_discovery
-from nipype_pronto.core.duals import Projector
+from nipype_pronto.core.duals import Duals, Projector, tested_weights
 from nipype_pronto.core.kernels import inverse_sd
 from nipype_pronto.core.regions import region_pvalues, region_sums, tabulates_regions
-from nipype_pronto.core.scanning import Maps, Scanned, scan, tiles
+from nipype_pronto.core.scanning import Maps, Scanned, Visitor, scan, tiles
 from nipype_pronto.core.sequential import count_at_least, refine
 from nipype_pronto.core.training import Trained, map_shuffles
 from nipype_pronto.settings import Validation
@@ -31,13 +40,9 @@ def compare_with_shuffles(
     analysis: Analysis, trained: Trained, validation: Validation, shard: tuple[int, int] = (0, 1)
 ) -> Scanned:
     """The pass over the features. `conclude` turns what it finds into p-values."""
-    views, formula = range(len(analysis.views)), trained.observed.formula
-    drawn, checked = trained.duals[: validation.permutations + 1], trained.duals[: CHECK_SHUFFLES + 1]
-    null = [Projector(analysis, drawn, view, raw=False) for view in views]
-    first = [Projector(analysis, drawn[:1], view, raw=False) for view in views]
-    for_check = [Projector(analysis, checked, view, raw=False) for view in views] if formula else []
-    inverse_length = 1 / np.where(checked.length > 0, checked.length, np.inf)[..., None]
-    stride = max(1, sum(view.n_features for view in analysis.views) // CHECK_FEATURES)
+    drawn, formula = trained.duals[: validation.permutations + 1], trained.observed.formula
+    null = [tested_weights(analysis, drawn, view) for view in range(len(analysis.views))]
+    apply_formula = _formula_pass(analysis, trained.duals[: CHECK_SHUFFLES + 1], formula) if formula else None
     lopsided = map_shuffles(analysis, validation.seed).lopsided
 
     def permute(view: int, values: Floats, features: slice) -> Scanned:
@@ -68,25 +73,42 @@ def compare_with_shuffles(
             found = Scanned.join(
                 permute(view, *tile) for tile in tiles(values, features, drawn.intercept.size)
             )
-        if formula:
-            lengths = formula.lengths(view, values)
-            if analysis.is_scaled(analysis.views[view]):
-                lengths *= inverse_sd(values, drawn.scaling_rows[:1])[0]
-            statistic = first[view](values, features)[0] * inverse_length[0]
-            found.maps[view]["analytic_z"] = z_scores(statistic, lengths, formula.trace, formula.shares)
-            some = np.arange(-features.start % stride, len(lengths), stride)
-            some = some[lengths[some] > 0]
-            statistic = (for_check[view](values.take(some, axis=1), features.start + some) * inverse_length)[
-                1:
-            ]
-            z = np.abs(z_scores(statistic, lengths[some], formula.trace, formula.shares))
-            found.sums["marked"] = np.array(
-                [np.count_nonzero(z > level, axis=(0, 2)) for level in CRITICAL_Z], float
-            )
-            found.sums["checked"] = np.array([z[:, 0].size], float)
+        if apply_formula:
+            analytic = apply_formula(view, values, features)
+            found.maps[view].update(analytic.maps[view])
+            found.absorb(analytic)
         return found
 
     return scan(analysis, visit, "Mapping p-values", shard)
+
+
+def _formula_pass(analysis: Analysis, fits: Duals, formula: Formula) -> Visitor:
+    """The analytic z of the observed fit, and on a sample of the features that of each shuffle."""
+    inverse_length = 1 / np.where(fits.length > 0, fits.length, np.inf)
+    scaled = fits.coefficients * inverse_length[..., None, None] ** 2  # Their weights are w / wᵀw.
+    fits = replace(fits, coefficients=scaled, length=np.ones_like(inverse_length))
+    # Weights are linear in the coefficients, so one more row gives their mean over the shuffles.
+    ends = replace(fits[:2], coefficients=np.stack([scaled[0], scaled[1:].mean(axis=0)]))
+    whole, shuffled = (
+        [Projector(analysis, some, view, raw=False) for view in range(len(analysis.views))]
+        for some in (ends, fits[1:])
+    )
+    stride = max(1, sum(view.n_features for view in analysis.views) // CHECK_FEATURES)
+
+    def visit(view: int, values: Floats, features: slice) -> Scanned:
+        lengths = formula.lengths(view, values)
+        if analysis.is_scaled(analysis.views[view]):
+            lengths *= inverse_sd(values, fits.scaling_rows[:1])[0]
+        observed, mean = z_scores(whole[view](values, features), lengths, formula.trace, formula.shares)
+        some = np.arange(-features.start % stride, len(lengths), stride)
+        some = some[lengths[some] > 0]
+        statistic = shuffled[view](values.take(some, axis=1), features.start + some)
+        z = np.abs(z_scores(statistic, lengths[some], formula.trace, formula.shares))
+        marked = np.array([np.count_nonzero(z > level, axis=(0, 2)) for level in CRITICAL_Z], float)
+        sums = {"marked": marked, "checked": np.array([z[:, 0].size], float)}
+        return Scanned({view: {"analytic_z": observed}}, sums, {"bias": np.abs(mean).max(axis=1)})
+
+    return visit
 
 
 def conclude(analysis: Analysis, trained: Trained, validation: Validation, found: Scanned) -> Inference:
@@ -100,6 +122,9 @@ def conclude(analysis: Analysis, trained: Trained, validation: Validation, found
     regions: dict[str, Floats] = {}
     if validation.permutations:
         z, p = whole("z"), np.hstack(refine(analysis, validation, views))
+        if analysis.learns_kernels:
+            unused = np.hstack([_without_weight(analysis, trained, view) for view in range(len(views))])
+            z[unused], p[unused] = 0, 1
         p_fwe = exceedance(found.maxima["z"], np.abs(z) - TIE)
         stats.update(z=z, p=p, p_fdr=false_discovery(p, whole("spread") > 0), p_fwe=p_fwe)
         if analysis.learns_kernels or tabulates_regions(analysis):
@@ -107,9 +132,11 @@ def conclude(analysis: Analysis, trained: Trained, validation: Validation, found
             regions = region_pvalues(analysis, drawn, found.sums.get("regions"))
     check = None
     if formula := trained.observed.formula:
-        check = Check(found.sums["marked"].max(axis=1) / found.sums["checked"], formula.likely_cause)
+        z, rates = whole("analytic_z"), found.sums["marked"] / found.sums["checked"]
+        factors = inflation(z, formula.expected_sd(trained.duals.length[0]))
+        check = Check(rates, float(found.maxima["bias"].max()), factors, formula.likely_cause)
         if check.passed:
-            z = whole("analytic_z")
+            z = z / factors[:, None]
             p = two_sided(z)
             stats.update(
                 analytic_z=z, analytic_p=p, analytic_p_fdr=false_discovery(p, np.ones(p.shape, bool))
@@ -119,3 +146,12 @@ def conclude(analysis: Analysis, trained: Trained, validation: Validation, found
     return Inference(
         [{name: pieces[name][view] for name in stats} for view in range(len(views))], check, regions
     )
+
+
+def _without_weight(analysis: Analysis, trained: Trained, view: int) -> Bools:
+    """(C, p): the features whose kernel the model leaves out."""
+    unused, part_of = (
+        trained.duals.kernel_weights[0, :, analysis.kernel_slices[view]] == 0,
+        analysis.views[view].part_of,
+    )
+    return unused[:, np.zeros(len(analysis.views[view].features.mean), int) if part_of is None else part_of]

@@ -44,9 +44,10 @@ class Scanned:
         return whole
 
 
-def scan(
-    analysis: Analysis, visit: Callable[[int, Floats, slice], Scanned], label: str, shard: tuple[int, int]
-) -> Scanned:
+Visitor = Callable[[int, Floats, slice], Scanned]
+
+
+def scan(analysis: Analysis, visit: Visitor, label: str, shard: tuple[int, int]) -> Scanned:
     """Call `visit(view, values, features)` on each block of shard i of n, in parallel."""
     blocks = [(v, b) for v, view in enumerate(analysis.views) for b in range(len(view.features.blocks))]
     mine = split_range(range(len(blocks)), shard[1])[shard[0]]

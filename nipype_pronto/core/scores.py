@@ -24,7 +24,7 @@ def fold_offsets(target: Floats, decisions: Floats, baselines: Floats, n_classes
 
     A fold's baseline, its model's value for the mean training sample, leans away from the labels that were
     left out. When the model finds little else, pooled scores fall far below chance: to an AUC of 0 with
-    leave-one-out (Parker et al. 2007). Where that pull is strong, all folds are given the mean baseline.
+    leave-one-out. Where that pull is strong, all folds are given the mean baseline.
     """
     labels = target[:, None] == np.arange(decisions.shape[1])[:, None] if n_classes else target[:, None]
     labels, spread, offsets = (

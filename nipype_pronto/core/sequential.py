@@ -11,7 +11,7 @@ import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.duals import Projector
+from nipype_pronto.core.duals import Projector, tested_weights
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter, listening
 from nipype_pronto.core.scanning import Maps, tiles
@@ -73,7 +73,7 @@ def refine(analysis: Analysis, validation: Validation, found: list[Maps]) -> lis
                     analysis, range(start, min(start + DRAWS_AT_ONCE, stage_end)), validation.seed
                 ).duals
             for view, one in enumerate(analysis.views):
-                null = Projector(analysis, duals, view, raw=False)
+                null = tested_weights(analysis, duals, view)
                 list(ordered_map(count_block, [(view, b, null) for b in range(len(one.features.blocks))]))
             advance(len(duals))
         done = stage_end

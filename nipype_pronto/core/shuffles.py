@@ -37,6 +37,7 @@ class Shuffles:
 
     def __init__(self, samples: Samples, seed: int, folds: Ints | None = None) -> None:
         self.samples, self.seed, self.exchanges = samples, seed, Exchanges(samples, folds)
+        self.within_folds = folds is not None
         self.labels = samples.target[self.exchanges.row_of_unit]
         # Weights may describe the label or the scan. The part that the label explains goes with it.
         self.moving_weights = None
@@ -79,6 +80,7 @@ class Shuffles:
             "distinct": self.distinct,
             "kept": self.kept,
             "swaps_participants": self.exchanges.family_of_cell is not None,
+            "within_folds": self.within_folds,
             "conditional": self._covariates.size > 0,
         }
 

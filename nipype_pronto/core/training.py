@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import CHECK_SHUFFLES, Formula, prepare_formula, why_no_formula
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.calibration import Calibration
 from nipype_pronto.core.covariates import Coding
 from nipype_pronto.core.duals import Duals
@@ -64,8 +64,9 @@ class Trained:
 
 
 def map_shuffles(analysis: Analysis, seed: int) -> Shuffles:
-    """The shuffles behind the maps. Tuning folds are stratified on the true labels, so they bind them."""
-    return Shuffles(analysis.samples, seed, _inner(analysis, seed))
+    """The shuffles behind the maps. Tuning folds that are stratified on the true labels bind them."""
+    limits = tuning_folds(analysis.samples, seed).limits if analysis.model.tune else None
+    return Shuffles(analysis.samples, seed, limits)
 
 
 def needed_draws(analysis: Analysis, permutations: int) -> range:
@@ -78,22 +79,19 @@ def train(analysis: Analysis, draws: range, seed: int, analytic: bool = True, sa
 
     A model that will not be `saved` needs no summary of its predictive variance.
     """
-    shuffles, inner = map_shuffles(analysis, seed), _inner(analysis, seed)
+    inner = tuning_folds(analysis.samples, seed).of_sample[0] if analysis.model.tune else None
+    labellings = map_shuffles(analysis, seed)[draws.start : draws.stop]
     rows = np.arange(len(analysis.samples))
     advance = counter("Training", work(analysis, len(draws), inner))
 
     def run(piece: range) -> Trained:
-        labels = shuffles[piece.start : piece.stop]
+        labels = labellings[piece.start - draws.start : piece.stop - draws.start]
         fitted = fit(analysis, rows, NO_ROWS, labels, inner, n_duals=len(piece), advance=advance)
         first = _observed(analysis, fitted, analytic, saved) if piece.start == 0 else None
         return Trained(fitted.duals, first)
 
     threads = min(thread_count(), len(draws) // FEWEST_DRAWS_PER_THREAD) if analysis.fits_in_parallel else 1
     return Trained.join(list(ordered_map(run, split_range(draws, max(threads, 1)))))
-
-
-def _inner(analysis: Analysis, seed: int) -> Ints | None:
-    return tuning_folds(analysis.samples, seed) if analysis.model.tune else None
 
 
 def _observed(analysis: Analysis, fitted: Fitted, analytic: bool, saved: bool) -> Observed:

@@ -9,7 +9,7 @@ from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.calibration import Calibration, fit_calibration
 from nipype_pronto.core.fitting import Fitted, Problem, sample_weights
-from nipype_pronto.core.folds import tuning_folds
+from nipype_pronto.core.folds import stratified_folds
 from nipype_pronto.core.grouping import combine
 from nipype_pronto.core.machines import Machine, Spread
 from nipype_pronto.core.preparation import Prepared, prepare
@@ -130,7 +130,7 @@ def _inner_problems(analysis: Analysis, fitted: Fitted) -> Iterator[tuple[Ints, 
         groups=_units(samples, train),
         strata=None if samples.strata is None else combine(samples.strata[train]),
     )
-    folds = tuning_folds(training, seed=0)
+    folds = stratified_folds(training)
     for fold in np.unique(folds):
         try:
             prepared = prepare(analysis, train[folds != fold], train[folds == fold], labels.target[0])

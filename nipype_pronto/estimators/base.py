@@ -121,13 +121,14 @@ class KernelEstimator(BaseEstimator):
             raise InputError("Cross-validation scores every sample. Leave out those whose weight is zero.")
         made = make_folds(analysis.samples, validation)
         validated = cross_validate(analysis, made, range(validation.permutations + 1), validation.seed)
-        decisions = validated.decisions
+        decisions, offsets = validated.decisions, validated.offsets
         return Bunch(
             scores=validated.scores,
             pvalues=validated.pvalues,
             null_scores=validated.null_scores,
             predictions=own._decode(predictions(decisions, len(analysis.samples.classes))),
             decisions=decisions[:, 0] if analysis.contrasts == 1 else decisions.transpose(0, 2, 1),
+            offsets=offsets[:, 0] if analysis.contrasts == 1 else offsets.transpose(0, 2, 1),
             folds=made.of_sample,
         )
 
@@ -193,6 +194,7 @@ class KernelEstimator(BaseEstimator):
         self._publish(**inference.maps[0], **{f"region_{name}": p for name, p in inference.regions.items()})
         if inference.check:
             self.analytic_withheld_ = None if inference.check.passed else inference.check.reason
+            self.analytic_inflation_ = inference.check.inflation
 
     def _publish(self, **arrays: Floats) -> None:
         """Make attributes of arrays with a row per contrast. A regressor's have no such axis."""

@@ -47,6 +47,11 @@ WORKS = {
         "Journal of the Royal Statistical Society, Series B", 57, "289--300",
         "10.1111/j.2517-6161.1995.tb02031.x",
     ),
+    "berrett2020": Work(
+        "Berrett, T. B. and Wang, Y. and Barber, R. F. and Samworth, R. J.", 2020,
+        "The conditional permutation test for independence while controlling for confounders",
+        "Journal of the Royal Statistical Society, Series B", 82, "175--197", "10.1111/rssb.12340",
+    ),
     "besag1991": Work(
         "Besag, J. and Clifford, P.", 1991, "Sequential Monte Carlo p-values",
         "Biometrika", 78, "301--304", "10.1093/biomet/78.2.301",

@@ -153,19 +153,27 @@ class Methods:
 
     def _scores(self, has_intervals: bool) -> Iterator[str]:
         summary, settings, folds = self.summary, self.settings, self.summary["folds"]
+        table = self.results.table("predictions") or {}
         groups = f"{folds['groups']:,} groups of related samples"
         if folds["scheme"] == "given":
             scheme = f"cross-validation over the {folds['count']} folds given in “{settings['folds']}”"
         elif folds["count"] == folds["groups"]:
             scheme = f"leaving out each of the {groups if self.grouped else 'samples'} in turn"
         else:
-            scheme = f"stratified {folds['count']}-fold cross-validation"
+            scheme = f"{folds['scheme']} {folds['count']}-fold cross-validation"
             scheme += f" that kept each of the {groups} in one fold" * self.grouped
         yield f"Performance was estimated by {scheme}."
         repeats = f", and averaged over {settings['repeats']} repeats with new folds" * (
             settings["repeats"] > 1
         )
         yield f"Scores were computed from the pooled out-of-fold predictions{repeats}."
+        if folds.get("offsets"):
+            yield (
+                f"For the {'scores' if summary['classes'] else 'correlation'}, each fold's intercept was "
+                "replaced by their mean, since it leans away from the labels that are left out."
+            )
+        if any(name.startswith("probability_") for name in table) and summary["format_version"] > 1:
+            yield "Class probabilities were calibrated by cross-validation within the training samples."
         if has_intervals:
             yield (
                 f"Their 95% intervals are expanded percentile intervals from {RESAMPLES:,} bootstrap "
@@ -179,22 +187,29 @@ class Methods:
         yield (
             f"The cross-validation{', with its tuning,' * bool(summary['tuning'])} was repeated for "
             f"{counted(settings['permutations'], 'permutations')} of the labels (seed {settings['seed']})"
-            f"{' on the folds of the first repeat' * (settings['repeats'] > 1)}, and p is the share of "
+            f"{' on the folds of the first repeat' * (settings['repeats'] > 1 and summary['format_version'] == 1)}, and p is the share of "
             f"labellings, the observed one included, that scored at least as well "
             f"{self._cite('phipson2010')}."
         )
-        table, count = self.results.table("predictions") or {}, summary["n_samples"]
+        count, shuffles = summary["n_samples"], summary["shuffles"]["scores"]
         folds_bind = len(set(zip(table["fold"][:count], table["unit"], strict=False))) > folds["count"]
+        folds_bind = shuffles.get("within_folds", folds_bind)
         if within := ["folds"] * folds_bind + self._strata():
             yield f"Labels were exchanged only within {' and '.join(within)}."
-        if self.grouped or summary["shuffles"]["scores"]["units"] < count:
+        if self.grouped or shuffles["units"] < count:
             yield (
                 "A group, participant or block with one label moved as a unit, and one with several labels "
                 "had them exchanged within itself."
             )
-            if summary["shuffles"]["scores"]["swaps_participants"]:
+            if shuffles["swaps_participants"]:
                 yield "Participants with equally many samples also exchanged their whole sets of labels."
-        if settings["confounds"] and not summary["classes"]:
+        if shuffles.get("conditional"):
+            covariates = _quoted(list(dict.fromkeys([*settings["confounds"], *settings["ipw"]])))
+            yield (
+                f"Permutations were conditional on {covariates}, and so kept the labels' association with "
+                f"them {self._cite('berrett2020')}."
+            )
+        elif summary["format_version"] == 1 and settings["confounds"] and not summary["classes"]:
             yield "Only the target's residuals from the confounds were permuted (Freedman-Lane)."
 
     def _strata(self) -> list[str]:
@@ -209,9 +224,11 @@ class Methods:
         )
         if settings["permutations"]:
             folds_bind = bool(summary["tuning"]) and summary["folds"]["groups"] > 5
+            folds_bind = summary["shuffles"]["maps"].get("within_folds", folds_bind)
+            own = "its kernel's " * (settings["mkl"] is not None and summary["format_version"] > 1) or "the "
             within = " and ".join(["the tuning folds"] * folds_bind + self._strata())
             yield (
-                "Each weight, divided by the length of the weight vector, was compared two-sidedly with its "
+                f"Each weight, divided by the length of {own}weight vector, was compared two-sidedly with its "
                 f"values in refits of the final model to {counted(settings['permutations'], 'permutations')} "
                 f"of the labels{within and ' within ' + within}."
             )
@@ -237,6 +254,11 @@ class Methods:
                 f"discovery rate {self._cite('benjamini1995')}; in {analytic['shuffles']} refits to shuffled "
                 f"labels they marked {analytic['rates'][0]:.1%} of features at p < 0.05."
             )
+            if set(factors := analytic.get("inflation", [1])) != {1}:
+                yield (
+                    f"Their z was divided by {listed([f'{one:.2f}' for one in factors])}, to make the bulk "
+                    "of the map standard normal."
+                )
 
 
 def _quoted(names: list[str]) -> str:

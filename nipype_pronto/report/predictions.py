@@ -8,7 +8,7 @@ from scipy.special import ndtr, stdtrit
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.grouping import combine, constant_within, group_means
 from nipype_pronto.core.scores import compute_scores, predictions, recalls
-from nipype_pronto.io.results.predictions import NORMAL_95
+from nipype_pronto.io.results.predictions import NORMAL_95, read_decisions
 from nipype_pronto.io.saved import Results
 
 RESAMPLES = 1000
@@ -30,6 +30,8 @@ class Predictions:
     """(classes, N), in the first repeat."""
     sd: Floats | None = None
     """(N,) predictive SDs, in the first repeat."""
+    offsets: Floats | None = None
+    """(R, 1, N), for the correlation. Those of classes are already taken from `decisions`."""
 
     @property
     def n_units(self) -> int:
@@ -50,15 +52,16 @@ def read_predictions(results: Results) -> Predictions | None:
         values = np.array([table[name] for name in columns], float).reshape(len(columns), -1, count)
         return values.swapaxes(0, 1)[..., known]
 
-    decided = [f"decision_{name}" for name in classes] if len(classes) > 2 else ["decision"]
+    decisions, offsets = (one[..., known] for one in read_decisions(table, classes, count))
     stated = [f"probability_{name}" for name in classes]
     return Predictions(
         classes,
         target.astype(float),
-        numbers(*decided),
+        decisions - offsets if classes else decisions,
         combine(np.array(table["unit"][:count])[known]),
         numbers(*stated)[0] if stated and stated[0] in table else None,
         numbers("sd")[0, 0] if "lower" in table else None,
+        None if classes else offsets,
     )
 
 
@@ -107,7 +110,8 @@ def _scores(found: Predictions, rows: Ints) -> dict[str, float]:
     target = np.broadcast_to(found.target[rows], (len(decisions), len(rows)))
     if n_classes > 2:  # An AUC for each class and resample would take too long.
         return {"balanced_accuracy": recalls(target, predictions(decisions, n_classes), n_classes).mean()}
-    return {name: values.mean() for name, values in compute_scores(target, decisions, n_classes).items()}
+    offsets = None if found.offsets is None else found.offsets.take(rows, axis=2)
+    return {name: one.mean() for name, one in compute_scores(target, decisions, n_classes, offsets).items()}
 
 
 def _effective_size(found: Predictions, codes: Ints, name: str) -> float:

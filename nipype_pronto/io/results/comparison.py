@@ -12,6 +12,7 @@ from nipype_pronto.core.arrays import Ints
 from nipype_pronto.core.comparison import Difference, Predicted, compare
 from nipype_pronto.core.grouping import combine
 from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.results.predictions import read_decisions
 from nipype_pronto.io.saved import Results
 
 MOST_IDS_LISTED = 3
@@ -94,14 +95,13 @@ def _arrange(name: str, summary: dict[str, Any], table: dict[str, list[str]]) ->
     folds = np.array([_number_by_members(names, labelled) for names in columns["fold"]])
     order = sorted(range(count), key=lambda row: (labelled[row], folds[:, row].tolist()))
     target = np.array([classes.index(label) for label in observed] if classes else observed, float)
-    keys = [f"decision_{label}" for label in classes] if len(classes) > 2 else ["decision"]
-    decisions = np.stack([columns[key].astype(float) for key in keys], axis=1)
+    decisions, offsets = read_decisions(table, classes, count)
     if len(classes) > 2:
         # Rounding can tie the classes. The one that was predicted still wins.
         chosen = columns["predicted"][:, None] == np.array(classes)[:, None]
         decisions = np.where(chosen, np.nextafter(decisions, np.inf), decisions)
     scores = {key: np.nan if value is None else value for key, value in summary["scores"].items()}
-    predicted = Predicted(target[order], decisions[..., order], len(classes), scores)
+    predicted = Predicted(target[order], decisions[..., order], len(classes), scores, offsets[..., order])
     units = combine(columns["unit"][0, order].astype(int))
     return Run(name, summary, [labelled[row] for row in order], folds[:, order], units, predicted)
 
@@ -134,7 +134,7 @@ def _mismatch(one: Run, other: Run) -> str | None:
     if not np.array_equal(one.folds, other.folds):
         return (
             f"their folds differ ({_fold_options(one)} against {_fold_options(other)}). "
-            "Run both with the same --folds, --repeats, --seed, --groups and order of --classes"
+            "Run both with the same --folds, --repeats, --seed, --groups, --strata and order of --classes"
         )
     return None
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nipype_pronto.core.scores import predictions
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.results.documents import damaged
 from nipype_pronto.io.results.manifest import checksum, load_manifest
 from nipype_pronto.io.results.maps import map_files
+from nipype_pronto.io.results.predictions import read_decisions
 from nipype_pronto.io.saved import Results
 
 NOT_READ = ("dataset_description.json", "model/arrays.npz")
@@ -78,6 +80,9 @@ def _predictions_agree(table: Table, summary: dict[str, Any]) -> bool:
     predicted = np.array([classes.index(label) for label in table["predicted"]])
     if len(classes) == 2 and np.any(np.where(predicted, decision > 0, decision < 0)):
         return False
+    if summary.get("folds", {}).get("offsets"):
+        scored = np.subtract(*read_decisions(table, classes, summary["n_samples"]))
+        predicted = predictions(scored, len(classes)).ravel()
     counts = np.zeros((len(classes), len(classes)), int)
     for label, index in zip(table["observed"], predicted, strict=True):
         if label != "n/a":

@@ -1,5 +1,6 @@
 """The columns of `predictions.tsv`, and the scores of what is in them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,3 +55,24 @@ def class_summary(classes: tuple[str, ...], target: Floats, decisions: Floats) -
         for i, name in enumerate(classes)
     }
     return {"confusion_matrix": matrix, "class_scores": scores}
+
+
+def offset_columns(classes: Sequence[str], offsets: Floats) -> dict[str, list[float]]:
+    """The columns that hold (C, N) `fold_offsets`."""
+    return dict(zip(_contrast_columns("offset", classes), offsets.tolist(), strict=True))
+
+
+def read_decisions(table: dict[str, list[str]], classes: Sequence[str], count: int) -> tuple[Floats, Floats]:
+    """The (R, C, N) decision values of a table of predictions for `count` samples, and their offsets."""
+
+    def numbers(stem: str) -> Floats:
+        values = np.array([table[name] for name in _contrast_columns(stem, classes)], float)
+        return values.reshape(len(values), -1, count).swapaxes(0, 1)
+
+    decisions = numbers("decision")
+    has_offsets = _contrast_columns("offset", classes)[0] in table
+    return decisions, numbers("offset") if has_offsets else np.zeros_like(decisions)
+
+
+def _contrast_columns(stem: str, classes: Sequence[str]) -> list[str]:
+    return [f"{stem}_{name}" for name in classes] if len(classes) > 2 else [stem]

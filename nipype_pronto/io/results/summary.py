@@ -43,7 +43,8 @@ def describe_scores(analysis: Analysis, validated: Validated) -> dict[str, Any]:
     """Scores, pooled and by fold."""
     samples, folds = analysis.samples, validated.folds
     by_fold, choices = [], iter(validated.choices)
-    for repeat, (outer, decisions) in enumerate(zip(folds.of_sample, validated.decisions, strict=True)):
+    scored = validated.decisions - validated.offsets * bool(samples.classes)
+    for repeat, (outer, decisions) in enumerate(zip(folds.of_sample, scored, strict=True)):
         for index, name in enumerate(folds.names):
             test = outer == index
             scores = compute_scores(
@@ -57,12 +58,13 @@ def describe_scores(analysis: Analysis, validated: Validated) -> dict[str, Any]:
     return {
         "scores": validated.scores,
         "score_pvalues": validated.pvalues,
-        **class_summary(samples.classes, target, validated.decisions),
+        **class_summary(samples.classes, target, scored),
         "repeat_scores": validated.repeat_scores,
         "folds": {
             "scheme": folds.scheme,
             "count": len(folds.names),
             "groups": len(np.unique(samples.group_codes)),
+            "offsets": bool(validated.offsets.any()),
         },
         "fold_scores": by_fold,
     }
@@ -119,6 +121,7 @@ def describe_check(analysis: Analysis, check: Check | None) -> dict[str, Any]:
         "rates": check.rates,
         "limits": CHECK_LIMITS,
         "shuffles": CHECK_SHUFFLES,
+        "inflation": check.inflation,
     }
     return {"written": check.passed, "reason": None if check.passed else check.reason} | measured
 
@@ -154,6 +157,18 @@ def describe_settings(fit: Fit, validation: Validation) -> dict[str, Any]:
     return asdict(fit.cohort.columns) | asdict(fit.cohort.task) | vars(fit.model) | asdict(validation)
 
 
+def notes(analysis: Analysis, validated: Validated, check: Check | None) -> list[str]:
+    """Where the folds, the scores or the analytic map are not the usual ones."""
+    found = list(validated.folds.notes)
+    if validated.offsets.any():
+        scores = "the scores" if analysis.samples.classes else "the correlation"
+        found.append(
+            f"Each fold's model leans away from the labels that it left out, enough to bias {scores} downwards. "
+            f"That lean, `offset` in predictions.tsv, was subtracted for {scores}."
+        )
+    return found + ([check.correction] if check and check.correction else [])
+
+
 def cautions(fit: Fit, analysis: Analysis, shuffles: dict[str, dict[str, float]]) -> list[str]:
     """What a reader could otherwise miss."""
     samples, ids, found = analysis.samples, fit.cohort.study.samples.ids, []
@@ -180,11 +195,6 @@ def cautions(fit: Fit, analysis: Analysis, shuffles: dict[str, dict[str, float]]
         found.append(
             "A model gives every training sample nearly one decision value, so its weights mean nothing. "
             "Try --class-weight balanced, a higher --cost or another machine."
-        )
-    if fit.model.mkl and fit.validation.permutations and analysis.kernel_slices[-1].stop > 1:
-        found.append(
-            "A feature's weight includes its kernel's, so features with no effect of their own can be "
-            "significant in a heavy region or modality. Draw conclusions from regions.tsv."
         )
     weighted = samples.ipw or samples.weights is not None or fit.model.class_weight != "none"
     if weighted and analysis.machine.name == "svm" and fit.trained.observed.margin_is_hard:

@@ -22,7 +22,7 @@ from nipype_pronto.io.results import summary
 from nipype_pronto.io.results.documents import FORMAT_VERSION, write_document
 from nipype_pronto.io.results.maps import contrasts, map_files, modality_prefixes, write_vector
 from nipype_pronto.io.results.model import MODEL_FOLDER
-from nipype_pronto.io.results.predictions import prediction_columns
+from nipype_pronto.io.results.predictions import offset_columns, prediction_columns
 from nipype_pronto.io.results.publish import publishing
 from nipype_pronto.io.results.steps import PValues, Weights
 from nipype_pronto.io.table.tables import write_table
@@ -66,7 +66,12 @@ def write_results(
         "significant": tested.significant,
         "maps": weighed.maps + tested.maps,
         "left_out": study.left_out,
-        "notes": [*study.notes, *(note for store in stores for note in store.notes), *kernels.notes],
+        "notes": [
+            *study.notes,
+            *(note for store in stores for note in store.notes),
+            *kernels.notes,
+            *summary.notes(analysis, validated, tested.check),
+        ],
         "cautions": summary.cautions(fit, analysis, shuffles) + weighed.cautions,
         "quality": summary.describe_quality(fit, analysis, whole_kernels),
         "settings": summary.describe_settings(fit, settings) | kernels.settings,
@@ -130,6 +135,8 @@ def _predictions(id_name: str, analysis: Analysis, validated: Validated) -> dict
         uncertainty = None if validated.uncertainty is None else validated.uncertainty[repeat]
         columns: dict[str, Any] = {id_name: samples.ids, "fold": [folds.names[fold] for fold in outer]}
         columns |= prediction_columns(samples, validated.decisions[repeat], uncertainty)
+        if validated.offsets.any():
+            columns |= offset_columns(samples.classes, validated.offsets[repeat])
         columns |= {
             "unit": (combine(samples.group_codes) + 1).tolist(),
             "repeat": [repeat + 1] * len(samples),
