@@ -15,6 +15,7 @@ __all__ = ["SPACES", "Space", "open_space", "space_from_json", "space_type"]
 
 # The first to claim a file gets it.
 SPACES: tuple[type[Space], ...] = (CiftiSpace, SurfaceSpace, VolumeSpace, ArraySpace, ColumnSpace)
+FIRST_SAMPLES = 5
 
 
 def space_type(path: str) -> type[Space]:
@@ -38,9 +39,12 @@ def open_space(modality: Modality) -> Space:
     problems = []
     for source in modality.sources:
         try:
-            return space_type(source.paths[0]).from_files(source.paths)
+            space = space_type(source.paths[0]).from_files(source.paths)
         except InputError as error:
             problems.append(str(error))
+        else:
+            space.check_samples([one.paths[0] for one in modality.sources[:FIRST_SAMPLES]])
+            return space
     raise_problems(problems)
     raise InputError(f"{modality.name} has no files.")
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -15,6 +16,7 @@ from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path, with_extension
 from nipype_pronto.io.spaces.columns import read_named, write_named
 from nipype_pronto.io.spaces.nifti import reading
+from nipype_pronto.io.spaces.series import time_axis
 
 ENDINGS = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d")
 ROUNDING = 1e-5
@@ -139,6 +141,23 @@ class ArraySpace(Space):
             "symmetric": self.symmetric,
             "labels": list(self.labels),
         }
+
+    def check_samples(self, paths: Sequence[str]) -> None:
+        if len(self.shape) != 2 or self.shape[0] == self.shape[1]:
+            return
+        arrays = {}
+        for path in paths:
+            with suppress(InputError):  # It is listed later, with all other problems.
+                arrays[path] = _read_array(path)[0]
+        arrays = {path: array for path, array in arrays.items() if array.ndim == 2}
+        if len(arrays) > 1 and (axis := time_axis(list(arrays.values()))) is not None:
+            path, array = next(iter(arrays.items()))
+            raise InputError(
+                f"{path} and the files after it look like parcel time series ({array.shape[axis]} time "
+                f"points of {array.shape[1 - axis]} parcels), and a time point does not mean the same in two "
+                "samples. Give each sample's connectivity matrix instead, such as its parcels' correlations. "
+                "If every cell is a feature, save each array as one row, or as a 1-D .npy file."
+            )
 
     def _read(self, path: str) -> Values:
         array, labels = _read_array(path)

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.sources import listed
 from nipype_pronto.io.spaces.nifti import reading
+
+FILES_NAMED = 5
 
 Values = NDArray[Any]
 """Real numbers of any type. They are widened only after the wanted ones are picked."""
@@ -24,7 +27,10 @@ class Opened:
     """Given positions in the flat vector, or None for all: every volume, as (k, positions) chunks."""
     count: int | None = None
     """Its volumes, if the header tells."""
-    reoriented: bool = False
+    remarks: tuple[str, ...] = ()
+    """What the notes should say of it, in words that follow "3 file(s)"."""
+    rounding: float = 0.0
+    """How far from 0 its background may be."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,10 @@ class Space(ABC):
                 Path(path).stat()
         return Opened(lambda positions: [pick(self.load(paths), positions)])
 
+    def check_samples(self, paths: Sequence[str]) -> None:
+        """Refuse a study whose first few files do not hold features, if only their values can tell."""
+        return
+
     def read_map(self, paths: Sequence[str | Path]) -> Values:
         """(size,): what `write` wrote."""
         return only_volume(self.load([str(path) for path in paths]), str(paths[0]))
@@ -93,6 +103,17 @@ class Space(ABC):
     def overlay(self, path: str) -> Overlay:
         """Read a mask or an atlas."""
         return Overlay(only_volume(self.load([path]), path))
+
+
+def remark_notes(remarks: Iterable[tuple[str, Sequence[str]]]) -> tuple[str, ...]:
+    """A note for each remark that names its files, from (path, remarks) pairs."""
+    files: dict[str, list[str]] = {}
+    for path, own in remarks:
+        for remark in own:
+            files.setdefault(remark, []).append(path)
+    return tuple(
+        f"{len(paths):,} file(s) {remark}: {listed(paths, FILES_NAMED)}." for remark, paths in files.items()
+    )
 
 
 def pick(volumes: Values, positions: Ints | None) -> Values:

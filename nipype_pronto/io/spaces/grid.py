@@ -1,6 +1,6 @@
 """Voxel grids: when two are the same, and how to carry labels from one to another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from typing import Self
@@ -13,6 +13,7 @@ from nipype_pronto.io.spaces.base import Values
 from nipype_pronto.io.spaces.nifti import Header
 
 TOLERANCE_VOXELS = 0.01
+MM_PER_UNIT = {"unknown": 1.0, "mm": 1.0, "micron": 1e-3, "meter": 1e3}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,16 @@ class Grid:
             raise InputError(
                 f"{header.path} has an affine that places no voxels in space. Repair its header."
             )
-        return grid
+        return grid.scaled(MM_PER_UNIT[header.length_unit])
+
+    def scaled(self, factor: float) -> Self:
+        """The grid with all lengths multiplied."""
+        return replace(self, numbers=(*(factor * number for number in self.numbers[:12]), *self.numbers[12:]))
+
+    @property
+    def width(self) -> float:
+        """The longest side, in mm."""
+        return float((self.voxel_sizes * self.shape).max())
 
     @property
     def affine(self) -> Floats:

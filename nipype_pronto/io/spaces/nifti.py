@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.spaces.orientation import UNORIENTED, orientation_remarks
 
 MOST_VOXELS = 2**28
 WHOLE_FILE_BYTES = 2**26
@@ -29,6 +30,7 @@ GZIP_ENDINGS = (".gz", ".mgz")
 MGH_ENDINGS = (".mgh", ".mgz")
 NIFTI1_BYTES = 352
 SCANNER, ALIGNED = 1, 2
+LENGTH_UNITS = {1: "meter", 2: "mm", 3: "micron"}
 
 
 @contextmanager
@@ -62,6 +64,10 @@ class Header:
     offset: int
     slope: float = 1.0
     intercept: float = 0.0
+    length_unit: str = "unknown"
+    """Of the affine, by nibabel's name."""
+    remarks: tuple[str, ...] = ()
+    """What leaves its orientation in doubt."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,6 +80,13 @@ class Header:
     @property
     def end(self) -> int:
         return self.offset + prod(self.dimensions) * self.dtype.itemsize
+
+    @property
+    def rounding(self) -> float:
+        """How far from 0 a zero may come back. Integers with an intercept have no exact code for it."""
+        if self.dtype.kind == "f" or not self.intercept:
+            return 0.0
+        return 0.51 * abs(self.slope) + 2**-22 * abs(self.intercept)  # Both are single precision.
 
     def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
         """The values that stored numbers stand for: in their own type if unscaled, else float64."""
@@ -185,11 +198,17 @@ def _parse_nifti(block: bytes) -> Header:
 
 def _describe(path: str, header: Any) -> Header:
     code = SCANNER if isinstance(header, MGHHeader) else ALIGNED
-    if isinstance(header, nb.Nifti1Header):
-        code = int(header["sform_code"]) or int(header["qform_code"])
     dimensions = tuple(int(n) for n in header.get_data_shape())
     affine = np.asarray(header.get_best_affine(), np.float64)
-    return Header(path, dimensions, affine, code, header.get_data_dtype(), header.get_data_offset())
+    described = Header(path, dimensions, affine, code, header.get_data_dtype(), header.get_data_offset())
+    if not isinstance(header, nb.Nifti1Header):
+        return described
+    return replace(
+        described,
+        code=int(header["sform_code"]) or int(header["qform_code"]),
+        length_unit=LENGTH_UNITS.get(int(header["xyzt_units"]) & 7, "unknown"),
+        remarks=orientation_remarks(header),
+    )
 
 
 def _any_image(path: str) -> Header:
@@ -204,8 +223,12 @@ def _any_image(path: str) -> Header:
         raise ValueError("it is compressed by something other than gzip")
     if proxy.offset < (image.header.single_vox_offset if isinstance(image, nb.Nifti1Image) else 0):
         raise ValueError("its voxels start inside its header")
+    described = _describe(str(proxy.file_like), image.header)
+    # Analyze has no orientation, unless SPM has put one beside it.
+    if "mat" in image.file_map and not Path(str(image.file_map["mat"].filename)).exists():
+        described = replace(described, remarks=(UNORIENTED,))
     return replace(
-        _describe(str(proxy.file_like), image.header),
+        described,
         affine=np.asarray(image.affine, np.float64),
         offset=int(proxy.offset),
         slope=float(proxy.slope),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import isfinite, prod
+from math import isfinite, log, prod
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,13 +21,15 @@ from nipype_pronto.io.spaces.base import (
     Values,
     expect_one_volume,
     pick,
+    remark_notes,
     single_path,
     with_extension,
 )
-from nipype_pronto.io.spaces.grid import Grid, find_turn, resample
-from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_stored
+from nipype_pronto.io.spaces.grid import MM_PER_UNIT, Grid, find_turn, resample
+from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, Header, read_header, read_stored
 
 ENDINGS = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz", *MGH_ENDINGS)
+REORIENTED = "with flipped or swapped axes were reoriented to match the first, without loss"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class VolumeSpace(Space):
     grid: Grid
     code: int
     """NIfTI's code for what the affine leads to, such as 4 for MNI."""
+    length_unit: str = "unknown"
+    """The unit of the samples' headers, and so of the maps'. The grid is in mm whatever this is."""
 
     kind = "volume"
     unit = "voxels"
@@ -60,12 +64,14 @@ class VolumeSpace(Space):
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         header = read_header(single_path(paths))
-        return cls(Grid.of(header), header.code)
+        return cls(Grid.of(header), header.code, header.length_unit)
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
         numbers = tuple(np.array(record["affine"], float).reshape(16).tolist())
-        return cls(Grid(tuple(record["shape"]), numbers), record["code"])
+        return cls(
+            Grid(tuple(record["shape"]), numbers), record["code"], record.get("length_unit", "unknown")
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -73,11 +79,25 @@ class VolumeSpace(Space):
             "shape": list(self.shape),
             "affine": self.affine.tolist(),
             "code": self.code,
+            "length_unit": self.length_unit,
         }
+
+    def _grid_of(self, header: Header) -> Grid:
+        """A file's grid. Where it or the samples state no unit, the field of view tells which is meant."""
+        grid, factor = Grid.of(header), MM_PER_UNIT[self.length_unit] / MM_PER_UNIT[header.length_unit]
+        if factor == 1 or abs(misfit := log(grid.width / self.grid.width)) <= abs(misfit + log(factor)):
+            return grid
+        if "unknown" in (self.length_unit, header.length_unit):
+            return grid.scaled(factor)
+        raise InputError(
+            f"{header.path} gives its unit of length as {header.length_unit}, which makes it "
+            f"{grid.width:.4g} mm wide. The training images give {self.length_unit}, and are "
+            f"{self.grid.width:.4g} mm wide. Correct xyzt_units in the header that is wrong."
+        )
 
     def open(self, paths: Sequence[str]) -> Opened:
         header = read_header(single_path(paths))
-        grid = Grid.of(header)
+        grid = self._grid_of(header)
         turn = find_turn(grid, self.grid)
         if not turn.exact:
             gap = f" Corners are up to {turn.gap:.3g} mm apart." if isfinite(turn.gap) else ""
@@ -90,7 +110,7 @@ class VolumeSpace(Space):
             for stored in read_stored(header):
                 yield header.scaled(pick(turn.apply(stored, grid), positions))
 
-        return Opened(read, header.count, turn.moves)
+        return Opened(read, header.count, header.remarks + (REORIENTED,) * turn.moves, header.rounding)
 
     def load(self, paths: Sequence[str]) -> Values:
         return np.concatenate(list(self.open(paths).read(None)))
@@ -98,11 +118,11 @@ class VolumeSpace(Space):
     def overlay(self, path: str) -> Overlay:
         header = read_header(path)
         expect_one_volume(header.count, path)
-        grid = Grid.of(header)
+        grid, notes = self._grid_of(header), remark_notes([(path, header.remarks)])
         (stored,) = read_stored(header)
         values, turn = header.scaled(stored), find_turn(grid, self.grid)
         if turn.exact:
-            return Overlay(turn.apply(values, grid)[0])
+            return Overlay(turn.apply(values, grid)[0], notes=notes)
         resampled, codes = resample(values[0], grid, self.grid), np.unique(values[values != 0])
         if np.nan_to_num(codes).any() and not np.nan_to_num(resampled).any():
             raise InputError(
@@ -110,7 +130,7 @@ class VolumeSpace(Space):
                 "Give one in the images' space."
             )
         note = f"{Path(path).name} was resampled by nearest neighbour from {grid} to the images' {self.grid}."
-        return Overlay(resampled, codes=codes, notes=(note,))
+        return Overlay(resampled, codes=codes, notes=(*notes, note))
 
     def image(self, values: Values) -> nb.Nifti1Image:
         """A (size,) vector as an image with a fresh header."""
@@ -119,12 +139,13 @@ class VolumeSpace(Space):
         header = kind.header_class()
         header.set_data_shape(self.shape)
         header.set_data_dtype(data.dtype)
-        header.set_zooms(self.grid.voxel_sizes)
-        header.set_xyzt_units("mm")
-        header.set_sform(self.affine, self.code)
+        grid = self.grid.scaled(1 / MM_PER_UNIT[self.length_unit])
+        header.set_zooms(grid.voxel_sizes)
+        header.set_xyzt_units("mm" if self.length_unit == "unknown" else self.length_unit)
+        header.set_sform(grid.affine, self.code)
         with suppress(HeaderDataError):  # A qform cannot hold a shear.
-            header.set_qform(self.affine, self.code, strip_shears=False)
-        return kind(data, self.affine, header)
+            header.set_qform(grid.affine, self.code, strip_shears=False)
+        return kind(data, grid.affine, header)
 
     def write(self, values: Values, stem: Path) -> list[Path]:
         path = with_extension(stem, ".nii.gz")

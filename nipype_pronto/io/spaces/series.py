@@ -1,0 +1,52 @@
+"""Tell time-by-parcel arrays from arrays of features."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats
+
+FEWEST_TIMES = 30
+SHARED = 0.5
+"""The correlation between samples from which their cells mean the same thing."""
+SMOOTH = 0.2
+"""The correlation between successive rows from which they look like time points."""
+LARGE = (80, 10)
+"""Rows and columns. With nothing shared, so large an array is a time series even if it is white."""
+
+
+def time_axis(arrays: Sequence[Floats]) -> int | None:
+    """The axis along which some samples' arrays look like time series, if there is one.
+
+    A region or an edge is much the same in everyone, but a time point is not. So once each parcel's
+    mean is removed, time series do not resemble each other, while their successive points do.
+
+    Parameters
+    ----------
+    arrays
+        Two or more 2-D arrays. Where their shapes differ, the part that all have is compared.
+    """
+    rows, columns = np.min([array.shape for array in arrays], axis=0)
+    found = {}
+    for axis, (times, parcels) in enumerate([(rows, columns), (columns, rows)]):
+        if times < FEWEST_TIMES:
+            continue
+        series = [_unit_columns(np.moveaxis(array[:rows, :columns], axis, 0)) for array in arrays]
+        if not (live := np.mean([np.sum(one**2) for one in series])):
+            continue
+        shared = np.median([np.sum(one * other) for one, other in pairwise(series)]) / live
+        smooth = np.mean([np.sum(one[1:] * one[:-1]) for one in series]) / live
+        large = times >= max(LARGE[0], parcels) and parcels >= LARGE[1]
+        if shared < SHARED and (smooth > SMOOTH or large):
+            found[axis] = smooth
+    return max(found, key=found.__getitem__, default=None)
+
+
+def _unit_columns(array: Floats) -> Floats:
+    """Columns with mean 0 and length 1, and 0 where a value is missing."""
+    finite = np.isfinite(array)
+    array = np.where(finite, array, 0)
+    array = (array - array.sum(axis=0) / np.maximum(finite.sum(axis=0), 1)) * finite
+    lengths = np.linalg.norm(array, axis=0)
+    return array / np.where(lengths > 0, lengths, 1)
