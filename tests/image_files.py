@@ -2,6 +2,7 @@
 
 import nibabel as nb
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from nipype_pronto.io.features.masking import mask_shard
 from nipype_pronto.io.features.store import gather_shards
@@ -22,6 +23,27 @@ def save(path, data, affine=AFFINE):
 
 def save_all(folder, volumes, extension=".nii.gz"):
     return [save(folder / f"s{i}{extension}", volume) for i, volume in enumerate(volumes)]
+
+
+def lesions(n, seed=0, side=24):
+    """Balls of 1 to some 4,000 voxels, as 0/1 masks."""
+    rng, places = np.random.default_rng(seed), np.moveaxis(np.indices((side,) * 3), 0, -1)
+    centres, radii = rng.integers(8, side - 8, (n, 3)), np.exp(rng.uniform(-0.5, 2.3, n))
+    balls = [np.linalg.norm(places - at, axis=-1) < radius for at, radius in zip(centres, radii, strict=True)]
+    return np.array(balls, "f4")
+
+
+def samples_of(kind, n, seed=0):
+    """Honest images of one kind: masks, smoothed masks, contrast maps or grey matter."""
+    rng = np.random.default_rng(seed)
+    if kind == "masks":
+        return lesions(n, seed) * (np.arange(n) != 5)[:, None, None, None].astype("f4")
+    if kind == "smoothed":
+        return gaussian_filter(lesions(n, seed), (0, 1.5, 1.5, 1.5))
+    values = noise(n, 10, 10, 10, seed=seed)
+    if kind == "contrasts":
+        return values * rng.lognormal(0, 0.5, (n, 1, 1, 1)).astype("f4")
+    return (0.5 + 0.2 * noise(10, 10, 10, seed=999) + 0.05 * values).clip(0)
 
 
 def modality_of(paths):

@@ -4,11 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import nibabel as nb
 import numpy as np
 import pytest
-from studies import command, decisions, make_study, run, save, volume
+from studies import AFFINE, command, decisions, make_study, run, save, volume
 
+from nipype_pronto.core.shuffles import Shuffles
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.results import applying
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.saved import Results
 
@@ -160,3 +163,60 @@ def test_an_average_is_scored_by_the_labels_that_it_has(tiny, tmp_path):
     trained = run(tiny.write("visits.tsv", **people), tmp_path / "model", *options, target="score")
     gaps = tiny.write("gaps.tsv", slice(6), **people, score=["n/a", 10, 20, 10, "n/a", 20])
     assert decisions(predict(trained.folder, gaps, tmp_path / "out"), "observed").tolist() == [15, 15]
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(255, 0), (1, 100), (1 / 255, 0)])
+def test_one_image_in_other_units_is_refused(tiny, model, tmp_path, capsys, factor, offset):
+    odd = save(tiny.values[0] * factor + offset, tmp_path / "odd.nii")
+    table = tiny.write("odd.tsv", slice(1), image=[odd])
+    assert command("predict", model.folder, table, "--out", tmp_path / "out") == 2
+    assert f"other units than the model was trained on: {odd}." in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_sites_shift_is_predicted_and_a_mirrored_header_named(tiny, model, tmp_path, capsys):
+    image = nb.Nifti1Image(values := tiny.values[0] * 1.5 + 2, AFFINE)
+    image.header.set_qform(AFFINE * [-1, 1, 1, 1], 1)
+    nb.save(image, path := tmp_path / "shifted.nii")
+    plain = predict(model.folder, tiny.write("plain.tsv", slice(1)), tmp_path / "a")
+    shifted = predict(model.folder, tiny.write("shifted.tsv", slice(1), image=[path]), tmp_path / "b")
+    change = np.sum((values - tiny.values[0]) * volume(model, "weight"))
+    assert decisions(shifted) == pytest.approx(decisions(plain) + change, abs=1e-4)
+    assert any("mirror" in line and str(path) in line for line in capsys.readouterr().out.splitlines())
+
+
+@pytest.mark.parametrize("scale", ["auto", "none"])
+@pytest.mark.parametrize("factor", [10, 0.1])
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_column_in_other_units_is_refused(tiny, tmp_path, capsys, scale, factor, rows):
+    thickness, options = np.random.default_rng(0).normal(2.5, 0.2, 30), ("--features", "thickness", "age")
+    trained = run(tiny.write("mm.tsv", thickness=thickness), tmp_path / "model", *options, "--scale", scale)
+    predict(trained.folder, tiny.write("site.tsv", slice(rows), thickness=thickness + 0.5), tmp_path / "site")
+    table = tiny.write("cm.tsv", slice(rows), thickness=thickness * factor)
+    assert command("predict", trained.folder, table, "--out", tmp_path / "out") == 2
+    message = capsys.readouterr().err
+    assert "'thickness' seems to be in other units" in message and "(sub-00)" in message
+    assert "'age'" not in message
+
+
+@pytest.mark.parametrize("name", ["gpr", "mkl"])
+@pytest.mark.parametrize(("factor", "offset"), [(255, 0), (1, 100)])
+def test_a_model_in_format_1_refuses_other_units(tmp_path, capsys, name, factor, offset):
+    released = Path(__file__).parents[1] / "data" / "format_1"
+    image = nb.load(released / "images.nii.gz")
+    values = image.get_fdata()
+    values[..., 2] = values[..., 2] * factor + offset
+    options = ("--image", save(values, tmp_path / "odd.nii", image.affine), "--out", tmp_path / "out")
+    assert command("predict", released / name, released / "samples.tsv", *options) == 2
+    assert f"trained on: {tmp_path}/odd.nii, volume 3." in capsys.readouterr().err
+
+
+def test_the_cohorts_shuffles_get_the_labelled_rows_confounds(tiny, model, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        applying, "Shuffles", lambda samples, seed: seen.append(samples) or Shuffles(samples, seed)
+    )
+    labels = np.where(np.arange(30) < 4, "n/a", tiny.columns["group"])
+    predict(model.folder, tiny.write("some.tsv", group=labels), tmp_path)
+    age, site = seen[0].confounds
+    assert age.values.ravel().tolist() == tiny.columns["age"][4:].tolist() and len(site.values) == 26

@@ -20,7 +20,8 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.features.masks import read_mask
-from nipype_pronto.io.features.reading import PROGRESS, Reader, header_problems, open_sources
+from nipype_pronto.io.features.profiles import Profile, profile
+from nipype_pronto.io.features.reading import PROGRESS, Reader, header_notes, header_problems, open_sources
 from nipype_pronto.io.features.store import Batch, Shard
 from nipype_pronto.io.features.tiles import BATCH_ROWS, Entries, Tiles, pack
 from nipype_pronto.io.sources import Modality, Source
@@ -75,7 +76,8 @@ def mask_shard(
         pilot = _run_pilot(readers, positions, exact=table is not None)
     dtype = "float32" if table is None else "float64"
     tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(pilot.dense), modality.n_samples, dtype)
-    writer = _Writer(pilot, positions, tiles, stem.with_suffix(".entries"))
+    rounded = any(reader.rounding for reader in readers)
+    writer = _Writer(pilot, positions, tiles, stem.with_suffix(".entries"), rounded)
     tally = writer.write_all(mine)
     np.savez(
         stem.with_suffix(".npz"),
@@ -85,6 +87,8 @@ def mask_shard(
         lost=pilot.lost,
         sums=tally.sums.ravel()[: len(pilot.dense)],
         varies=tally.varies.ravel()[: len(pilot.dense)],
+        background=tally.background,
+        profiles=np.array(tally.profiles, float),
     )
     labels = modality.labels()
     return Shard(
@@ -97,8 +101,7 @@ def mask_shard(
         batches=tuple(tally.batches),
         arrays=str(stem.with_suffix(".npz")),
         missing=tuple(tally.missing),
-        reoriented=tuple(reader.source.paths[0] for reader in mine if reader.opened.reoriented),
-        notes=notes,
+        notes=(*notes, *header_notes(readers)),
     )
 
 
@@ -147,6 +150,9 @@ class _Tally:
 
     sums: Floats
     varies: Bools
+    background: Bools
+    """(m,) within rounding of 0 in every row. Empty if all files have exact zeros."""
+    profiles: list[Profile] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
     missing: list[int] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -154,6 +160,8 @@ class _Tally:
     def add(self, other: "_Tally") -> None:
         self.sums += other.sums
         self.varies |= other.varies
+        self.background &= other.background
+        self.profiles += other.profiles
         self.batches += other.batches
         self.missing += other.missing
         self.problems += other.problems
@@ -162,12 +170,14 @@ class _Tally:
 class _Writer:
     """Turns samples into tiles and entries, on several threads."""
 
-    def __init__(self, pilot: _Pilot, positions: Ints | None, tiles: Tiles, entries: Path) -> None:
+    def __init__(
+        self, pilot: _Pilot, positions: Ints | None, tiles: Tiles, entries: Path, rounded: bool
+    ) -> None:
         self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, pilot.reference
         self.shape = (tiles.count, tiles.width)
         self.dense = np.resize(pilot.dense, self.shape)
         self.dense_reference = pilot.reference[self.dense]
-        self.size = len(pilot.reference)
+        self.size, self.rounded = len(pilot.reference), rounded
         self.all_dense = len(pilot.dense) == self.size
         if self.all_dense and positions is not None:  # Pick straight into the padded tiles.
             self.positions = positions[self.dense.ravel()]
@@ -198,19 +208,26 @@ class _Writer:
         return total
 
     def _new_tally(self) -> _Tally:
-        return _Tally(np.zeros(self.shape), np.zeros(self.shape, bool))
+        return _Tally(
+            np.zeros(self.shape), np.zeros(self.shape, bool), np.ones(self.size * self.rounded, bool)
+        )
 
-    def _samples(self, readers: Iterable[Reader], problems: list[str]) -> Iterator[Values]:
+    def _samples(self, readers: Iterable[Reader], tally: _Tally) -> Iterator[Values]:
         for reader in readers:
             try:
                 for chunk in reader.chunks(self.positions, self.entries.parent):
+                    if self.rounded:
+                        values = chunk[:, : self.size]
+                        tally.background &= ((values <= reader.rounding) & (values >= -reader.rounding)).all(
+                            axis=0
+                        )
                     yield from chunk
             except InputError as error:
-                problems.append(str(error))
+                tally.problems.append(str(error))
 
     def _write_job(self, job: tuple[int, list[Reader]]) -> _Tally:
         (first_row, readers), tally = job, self._new_tally()
-        samples = self._samples(readers, tally.problems)
+        samples = self._samples(readers, tally)
         buffer = np.empty((self.tiles.count, self.batch_rows, self.tiles.width), self.tiles.dtype)
         with np.errstate(all="ignore"):
             while entries := [
@@ -231,11 +248,15 @@ class _Writer:
         np.subtract(dense, self.dense_reference, out=out, dtype=precision)
         finite = np.count_nonzero(np.isfinite(sample)) if sample.dtype.kind == "f" else len(sample)
         tally.missing.append(len(sample) - int(finite))
-        if not self.any_scattered:
-            return np.empty(0, np.uint64)
-        differs = sample != self.reference
-        columns = np.flatnonzero(np.logical_and(differs, self.scattered, out=differs))
-        return pack(columns, row, np.subtract(sample[columns], self.reference[columns], dtype=precision))
+        columns = np.empty(0, np.intp)
+        if self.any_scattered:
+            differs = sample != self.reference
+            columns = np.flatnonzero(np.logical_and(differs, self.scattered, out=differs))
+        others = sample[columns]
+        differences = np.subtract(others, self.reference[columns], dtype=precision)
+        # The rest of the sample is background, so its profile need not look there.
+        tally.profiles.append(profile(np.append(dense, others), np.append(out, differences)))
+        return pack(columns, row, differences)
 
     def _flush(self, first_row: int, batch: Floats, entries: Entries, tally: _Tally) -> None:
         tally.sums += batch.sum(axis=1, dtype=np.float64)

@@ -14,7 +14,7 @@ from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.features.nuisance import orthonormal_basis, residuals
 from nipype_pronto.io.sources import Modality, Source
 from nipype_pronto.io.spaces import open_space
-from nipype_pronto.io.spaces.base import Opened, Space, Values
+from nipype_pronto.io.spaces.base import Opened, Space, Values, remark_notes
 from nipype_pronto.io.spaces.columns import ColumnSpace
 
 PROGRESS = "Reading images"
@@ -28,6 +28,11 @@ class Reader:
 
     source: Source
     opened: Opened
+
+    @property
+    def rounding(self) -> float:
+        """How far from 0 the background of its samples may be. Removing a nuisance makes it exact."""
+        return self.opened.rounding if self.source.nuisance is None else 0.0
 
     def chunks(self, positions: Ints | None, scratch: Path | None = None) -> Iterator[Values]:
         """Yield the samples in the order of `source.rows`, as (k, positions), free of any nuisance."""
@@ -65,8 +70,9 @@ def _check_count(source: Source, count: int) -> None:
     holds = f"{source.paths[0]} holds {count} volumes"
     if source.volumes is None and count != 1:
         raise InputError(
-            f"{holds}, but one is expected in each row. Give a 4-D file with a volume per row as "
-            "--image FILE, or runs with --events."
+            f"{holds}, but one is expected in each row: it is a time series or a stack of maps. "
+            "Give task runs with --events, and a file with a volume per row as --image FILE. "
+            "For resting state, give each sample's connectivity matrix or summary map."
         )
     if source.volumes and source.volumes[-1] >= count:
         raise InputError(f"{holds}, but volume {source.volumes[-1] + 1} is needed. Check the table.")
@@ -79,6 +85,11 @@ def open_sources(space: Space, sources: Sequence[Source]) -> list[Reader]:
     readers, problems = _open_all(space, sources)
     raise_problems(problems)
     return readers
+
+
+def header_notes(readers: Iterable[Reader]) -> tuple[str, ...]:
+    """Name the files that were reoriented, or whose orientation is in doubt."""
+    return remark_notes((reader.source.paths[0], reader.opened.remarks) for reader in readers)
 
 
 def header_problems(sources: Sequence[Source]) -> list[str]:
@@ -114,10 +125,13 @@ def _open_all(space: Space, sources: Sequence[Source]) -> tuple[list[Reader], li
     return readers, problems
 
 
-def read_samples(modality: Modality, space: Space, indices: Ints) -> Iterator[tuple[Ints, Floats]]:
+def read_samples(
+    modality: Modality, space: Space, indices: Ints, notes: list[str] | None = None
+) -> Iterator[tuple[Ints, Floats]]:
     """Yield (rows, (k, p) float64 values) for the features at `indices`, until all samples are given.
 
-    Problems in the files' contents are listed together, after the last batch.
+    Problems in the files' contents are listed together, after the last batch. What their headers
+    leave in doubt is added to `notes`.
     """
     if modality.values is not None:
         yield np.arange(modality.n_samples), _columns(modality, modality.values, space, indices)
@@ -146,6 +160,8 @@ def read_samples(modality: Modality, space: Space, indices: Ints) -> Iterator[tu
 
     advance = counter(PROGRESS, modality.n_samples)
     readers = open_sources(space, modality.sources)
+    if notes is not None:
+        notes += header_notes(readers)
     # One step finishes a file of one volume. Runs are never held whole: a few advance in turns.
     width = len(readers) if modality.n_samples == len(readers) else thread_count()
     for first in range(0, len(readers), max(width, 1)):

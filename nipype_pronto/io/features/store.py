@@ -1,7 +1,7 @@
 """The feature store: the shards' files, seen as one centred matrix of the features that are kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,10 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.features.profiles import Profile
+from nipype_pronto.io.features.ranges import Ranges, column_ranges, sample_ranges
 from nipype_pronto.io.features.tiles import Entries, Tiles, block_width, count_before, read_into, unpack
+from nipype_pronto.io.features.units import check_columns, check_samples, feature_names
 from nipype_pronto.io.spaces import Space
 
 FILES_NAMED = 3
@@ -40,7 +43,6 @@ class Shard:
     """The file with the mask, the reference, and sums over these rows."""
     missing: tuple[int, ...]
     """For each row, its values in the mask that are not finite."""
-    reoriented: tuple[str, ...]
     notes: tuple[str, ...]
 
     @property
@@ -64,6 +66,8 @@ class Store:
     blocks: tuple[slice, ...]
     arrays: str
     notes: tuple[str, ...]
+    ranges: Ranges = field(default_factory=dict)
+    """What new samples in the same units stay within."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {declared.name: getattr(self, declared.name) for declared in fields(self)}
@@ -164,7 +168,10 @@ class Store:
 
 
 def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
-    """Keep the features that are finite in all samples and vary. The shards' files are not copied."""
+    """Keep the features that are finite in all samples and vary. The shards' files are not copied.
+
+    It is an `InputError` if no feature is left, or if some samples are in other units than the rest.
+    """
     shards = [shard for shard in shards if shard.rows]
     first, n_samples = shards[0], sum(len(shard.rows) for shard in shards)
     with np.load(first.arrays) as arrays:
@@ -172,10 +179,11 @@ def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
             arrays[key] for key in ("positions", "reference", "dense", "lost")
         )
     with np.errstate(all="ignore"):
-        sums, varies = _add_up(shards, dense, len(reference))
+        sums, varies, background = _add_up(shards, dense, len(reference))
     lost |= ~np.isfinite(sums)
-    kept = np.flatnonzero(varies & ~lost)
-    notes = _notes(shards, len(lost), int(np.count_nonzero(lost)), len(kept))
+    background &= varies & ~lost
+    kept = np.flatnonzero(varies & ~lost & ~background)
+    notes = _notes(shards, len(lost), int(lost.sum()), int(background.sum()), len(kept))
     slots = np.full(len(reference), -1, np.int32)
     slots[dense] = np.arange(len(dense))
     slots = slots[kept]
@@ -194,21 +202,38 @@ def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
         slots=slots,
         **cuts,
     )
-    return Store(tuple(shards), tuple(slice(*pair) for pair in pairwise(bounds)), str(path), notes)
+    store = Store(tuple(shards), tuple(slice(*pair) for pair in pairwise(bounds)), str(path), notes)
+    return replace(store, ranges=_checked_ranges(store))
 
 
-def _add_up(shards: Sequence[Shard], dense: Ints, size: int) -> tuple[Floats, Bools]:
-    """Each feature's sum of differences, and whether any is not 0."""
-    sums, varies = np.zeros(size), np.zeros(size, bool)
+def _checked_ranges(store: Store) -> Ranges:
+    """Check that the samples share their units, and say what those are."""
+    if names := feature_names(store.name, store.space, store.indices):
+        values = np.hstack([store.read(block) for block in range(len(store.blocks))]) + store.mean
+        check_columns(names, values)
+        sd = values.std(axis=0)
+        return column_ranges(store.mean, sd, values.min(axis=0) > -1e-6 * sd)
+    profiles = np.empty((store.n_samples, len(Profile._fields)))
+    for shard in store.shards:
+        with np.load(shard.arrays) as arrays:
+            profiles[list(shard.rows)] = arrays["profiles"]
+    check_samples(store.name, profiles, store.labels)
+    return sample_ranges(profiles)
+
+
+def _add_up(shards: Sequence[Shard], dense: Ints, size: int) -> tuple[Floats, Bools, Bools]:
+    """Each feature's sum of differences, whether any is not 0, and whether it is only a rounded zero."""
+    sums, varies, background = np.zeros(size), np.zeros(size, bool), np.ones(size, bool)
     for shard in shards:
         with np.load(shard.arrays) as arrays:
             sums[dense] += arrays["sums"]
             varies[dense] |= arrays["varies"]
+            background &= zeros if len(zeros := arrays["background"]) else False
         for batch in shard.batches:
             features, _, differences = unpack(shard.read_entries([batch.offset], [batch.length]))
             np.add.at(sums, features, differences.astype(np.float64))
             varies[features[differences != 0]] = True
-    return sums, varies
+    return sums, varies, background
 
 
 def _block_bounds(slots: Ints, tile_width: int, width: int) -> list[int]:
@@ -235,14 +260,9 @@ def _cuts(shard: Shard, edges: Ints) -> Ints:
     return cuts
 
 
-def _notes(shards: Sequence[Shard], size: int, lost: int, kept: int) -> tuple[str, ...]:
+def _notes(shards: Sequence[Shard], size: int, lost: int, background: int, kept: int) -> tuple[str, ...]:
     """Say what was done and what was left out; raise if that is everything."""
     name, unit, notes = shards[0].name, shards[0].space.unit, list(shards[0].notes)
-    if turned := [path for shard in shards for path in shard.reoriented]:
-        notes.append(
-            f"{len(turned):,} file(s) with flipped or swapped axes were reoriented to match the first, "
-            f"without loss: {', '.join(turned[:FILES_NAMED])}{' and others' * (len(turned) > FILES_NAMED)}."
-        )
     counts = [pair for shard in shards for pair in zip(shard.missing, shard.labels, strict=True)]
     least = min(count for count, _ in counts)
     worst = sorted((pair for pair in counts if pair[0] > least), key=lambda pair: -pair[0])[:FILES_NAMED]
@@ -262,6 +282,11 @@ def _notes(shards: Sequence[Shard], size: int, lost: int, kept: int) -> tuple[st
             f"No feature of {name} is left: all {size - lost:,} finite {unit} are the same in every sample."
             f"{culprits} Check the mask, and that the samples differ."
         )
-    if constant := size - lost - kept:
+    if background:
+        notes.append(
+            f"{background:,} {unit} are background, and were left out: they are 0 in every sample, "
+            "but for the rounding of integers with scale factors."
+        )
+    if constant := size - lost - background - kept:
         notes.append(f"{constant:,} {unit} are the same in every sample, and were left out.")
     return tuple(notes)

@@ -1,5 +1,6 @@
 """Applying a saved model to a new cohort."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from nipype_pronto.core.grouping import combine
 from nipype_pronto.core.samples import Samples
 from nipype_pronto.core.scores import compute_scores, score_pvalue
 from nipype_pronto.core.shuffles import Shuffles
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.features.ranges import UnitCheck
 from nipype_pronto.io.features.reading import read_samples
+from nipype_pronto.io.features.units import feature_names
 from nipype_pronto.io.results.documents import FORMAT_VERSION, write_document
 from nipype_pronto.io.results.model import SavedModel
 from nipype_pronto.io.results.predictions import class_summary, prediction_columns
@@ -52,8 +55,13 @@ def read_cohort(model: SavedModel, table: Path, options: dict[str, Any]) -> Stud
     return study
 
 
-def predict(model: SavedModel, study: Study) -> tuple[Samples, Floats, Floats | None]:
-    """The samples, averaged if the training ones were, with their (C, N) decision values and variances."""
+def predict(
+    model: SavedModel, study: Study, notes: list[str] | None = None
+) -> tuple[Samples, Floats, Floats | None]:
+    """The samples, averaged if the training ones were, with their (C, N) decision values and variances.
+
+    Samples in other units than the training ones are an `InputError`. Remarks on files are added to `notes`.
+    """
     modalities = _in_trained_order(model, study)
     samples, predictor = study.samples, model.predictor
     codes = averaging_codes(samples, model.reading.average)
@@ -63,10 +71,14 @@ def predict(model: SavedModel, study: Study) -> tuple[Samples, Floats, Floats | 
         samples = average_samples(samples, codes)
     design = predictor.coding.design(samples.confounds, np.arange(len(samples)))
     terms = np.zeros((len(samples), len(predictor.intercept) + 1 + len(predictor.stages[0].directions)))
+    problems = []
     for stage, saved, modality in zip(predictor.stages, model.modalities, modalities, strict=True):
+        names = feature_names(saved.name, saved.space, saved.indices)
+        units = UnitCheck(saved.ranges, stage.mean, stage.factors, _most_trained(model), names)
         # Rows wait only until the rest of their average has been read.
         sizes, waiting = np.bincount(codes), dict[int, list[Floats]]()
-        for rows, values in read_samples(modality, saved.space, saved.indices):
+        for rows, values in read_samples(modality, saved.space, saved.indices, notes):
+            units.add(rows.tolist(), values)
             for code, row in zip(codes[np.asarray(rows)].tolist(), values, strict=True):
                 waiting.setdefault(code, []).append(row)
             if ready := [code for code, members in waiting.items() if len(members) == sizes[code]]:
@@ -74,7 +86,15 @@ def predict(model: SavedModel, study: Study) -> tuple[Samples, Floats, Floats | 
                     [sum(members[1:], members[0]) / len(members) for members in map(waiting.pop, ready)]
                 )
                 terms[ready] += stage.project(means, design[ready])
+        problems += units.problems(saved.name, modality.labels() if modality.sources else study.samples.ids)
+    raise_problems(problems)
     return samples, *predictor.decide(terms)
+
+
+def _most_trained(model: SavedModel) -> int:
+    """About the most training samples there can have been. A few people, or runs, give many each."""
+    people = len(model.reading.participants)
+    return 10_000 if model.reading.task["events"] or people < 10 else people
 
 
 def _in_trained_order(model: SavedModel, study: Study) -> list[Modality]:
@@ -96,7 +116,8 @@ def write_predictions(
         raise InputError(
             f"{out_dir} holds a trained model, which predictions would replace. Choose another --out."
         )
-    samples, decisions, variances = predict(model, study)
+    notes = list(study.notes)
+    samples, decisions, variances = predict(model, study, notes)
     seen = sorted(set(samples.ids) & set(model.reading.participants))
     caution = f"{len(seen)} of these ids were in the training table. If they are the same people, "
     caution += "the scores are too good."
@@ -111,7 +132,7 @@ def write_predictions(
         **_scores(samples, decisions, validation),
         "maps": [],
         "left_out": study.left_out,
-        "notes": study.notes,
+        "notes": notes,
         "cautions": [caution] if seen else [],
         "settings": {"permutations": validation.permutations, "seed": validation.seed},
         "versions": versions(),
@@ -135,6 +156,7 @@ def _scores(samples: Samples, decisions: Floats, validation: Validation) -> dict
         tuple(samples.ids[row] for row in known),
         samples.target[known],
         samples.classes,
+        confounds=tuple(replace(one, values=one.values[known]) for one in samples.confounds),
         **{name: values[known] for name, values in codes.items() if values is not None},
     )
     targets = Shuffles(labelled, validation.seed)[0 : validation.permutations + 1].target
