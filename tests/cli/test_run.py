@@ -248,7 +248,7 @@ def test_the_same_numbers_as_volumes_surfaces_and_columns_give_the_same_predicti
 def test_rows_left_out_identical_scans_and_few_shuffles_are_reported(tmp_path, capsys):
     study = make_study(tmp_path, n=12)
     shutil.copy(study.images[0], study.images[2])
-    save(study.values[5] * 9, study.images[5])
+    save(study.values[5] * 4, study.images[5])
     table = study.write(group=[*study.columns["group"][:-1], "n/a"], age=study.columns["score"])
     results = run(table, tmp_path / "out", "--folds", 5, "--confounds", "age", permutations=500)
     printed, quality = capsys.readouterr().out, results.summary["quality"]

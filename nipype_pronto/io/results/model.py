@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ class SavedModality:
     space: Space
     indices: Ints
     columns: tuple[str, ...]
+    ranges: dict[str, Any] = field(default_factory=dict)
+    """What new samples in the training units stay within. A model need not have them."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def save_model(model: SavedModel, folder: Path) -> None:
         named = {name: getattr(stage, name) for name in STAGE_ARRAYS} | {"indices": modality.indices}
         arrays |= {f"{index}.{name}": values for name, values in (named | stage.steps).items()}
         described = {"name": modality.name, "columns": modality.columns, "space": modality.space.to_json()}
-        modalities.append(described | {"steps": list(stage.steps), "scale": stage.scale})
+        modalities.append(
+            described | {"steps": list(stage.steps), "scale": stage.scale, "ranges": modality.ranges}
+        )
     folder.mkdir()
     np.savez(folder / "arrays.npz", **arrays)
     spreads = [
@@ -98,9 +102,8 @@ def _model(content: dict[str, Any], arrays: Any) -> SavedModel:
         steps = {name: arrays[f"{index}.{name}"] for name in one["steps"]}
         stages.append(Stage(**named, steps=steps, scale=float(one["scale"])))
         space = space_from_json(one["space"])
-        modalities.append(
-            SavedModality(one["name"], space, arrays[f"{index}.indices"], tuple(one["columns"]))
-        )
+        indices, ranges = arrays[f"{index}.indices"], one.get("ranges", {})
+        modalities.append(SavedModality(one["name"], space, indices, tuple(one["columns"]), ranges))
     coding = Coding(*(tuple(map(_numbers, content["coding"][part])) for part in ("means", "factors")))
     spreads = [
         Spread(

@@ -64,7 +64,7 @@ def write_weights(
                 maps[index]["region_weight"] = np.pad(own, ((0, 0), (0, 1)))[:, view.regions.of_feature]
     study, predictor = fit.cohort.study, build_predictor(analysis, fit.trained, found)
     modalities = [
-        SavedModality(store.name, store.space, store.indices, modality.columns)
+        SavedModality(store.name, store.space, store.indices, modality.columns, store.ranges)
         for store, modality in zip(stores, study.modalities, strict=True)
     ]
     save_model(SavedModel(predictor, modalities, _reading(fit)), folder / MODEL_FOLDER)
