@@ -15,6 +15,7 @@ def setting(default: Any, help: str, kind: type = str, **more: Any) -> Any:
 
     `kind` is the type of one value; a tuple default makes it a list. `more` may hold `metavar`,
     `choices`, `least`, `above` and `most` (bounds), and `bare` (its value when the option stands alone).
+    The null sweep tries a switch both ways, every choice, and otherwise the `examples`.
     """
     return field(default=default, metadata={"help": help, "kind": kind, **more})
 
@@ -90,9 +91,17 @@ class Columns(Settings):
         (), "columns to use as features; with --mkl each pattern is one kernel", metavar="GLOB"
     )
     classes: tuple[str, ...] = setting((), "classes to keep; the first is the positive one", metavar="CLASS")
-    confounds: tuple[str, ...] = setting((), "columns to remove inside each fold", metavar="COLUMN")
+    confounds: tuple[str, ...] = setting(
+        (),
+        "columns to remove inside each fold",
+        metavar="COLUMN",
+        examples=(("age",), ("site",), ("age", "site")),
+    )
     ipw: tuple[str, ...] = setting(
-        (), "columns to balance by inverse probability weights, fitted on training rows", metavar="COLUMN"
+        (),
+        "columns to balance by inverse probability weights, fitted on training rows",
+        metavar="COLUMN",
+        examples=(("age",), ("site",)),
     )
     categorical: tuple[str, ...] = setting(
         (), "confound columns whose numbers are codes, not amounts", metavar="COLUMN"
@@ -101,10 +110,17 @@ class Columns(Settings):
         (), "values that mean missing in the table, such as -9999", metavar="CODE"
     )
     groups: str | None = setting(
-        None, "column whose rows stay in one fold (default: the participant, or the run)", metavar="COLUMN"
+        None,
+        "column whose rows stay in one fold (default: the participant, or the run)",
+        metavar="COLUMN",
+        examples=("family",),
     )
-    strata: tuple[str, ...] = setting((), "columns within which labels are shuffled", metavar="COLUMN")
-    sample_weights: str | None = setting(None, "column of positive training weights", metavar="COLUMN")
+    strata: tuple[str, ...] = setting(
+        (), "columns within which labels are shuffled", metavar="COLUMN", examples=(("site",), ("pair",))
+    )
+    sample_weights: str | None = setting(
+        None, "column of positive training weights", metavar="COLUMN", examples=("quality",)
+    )
 
 
 @dataclass(frozen=True)
@@ -135,19 +151,33 @@ class Model(Settings):
         metavar="NAME",
     )  # fmt: skip
     cost: float | None = setting(
-        None, "C of svm, svr and logistic (default: free of the data's units)", float, metavar="C", above=0
+        None,
+        "C of svm, svr and logistic (default: free of the data's units)",
+        float,
+        metavar="C",
+        above=0,
+        examples=(0.002,),
     )
     ridge: float | None = setting(
-        None, "penalty of krr (default: cross-validated on training rows)", float, metavar="L", above=0
+        None,
+        "penalty of krr (default: cross-validated on training rows)",
+        float,
+        metavar="L",
+        above=0,
+        examples=(30.0,),
     )
     epsilon: float | None = setting(
-        None, "tube of svr, in target units (default: a tenth of the target's SD)", float, least=0
+        None,
+        "tube of svr, in target units (default: a tenth of the target's SD)",
+        float,
+        least=0,
+        examples=(0.5,),
     )
     class_weight: str = setting("none", "weigh classes by their inverse size", choices=("none", "balanced"))
     tune: bool = setting(False, "choose the penalty by nested cross-validation", bool)
     mkl: float | None = setting(
         None, "learn a weight for each region and modality; 1 is sparse, 0 the plain sum", float,
-        metavar="L1_RATIO", least=0, most=1, bare=1.0,
+        metavar="L1_RATIO", least=0, most=1, bare=1.0, examples=(1.0, 0.5),
     )  # fmt: skip
     normalise: bool = setting(False, "scale each sample to unit length, after centring", bool)
     scale: str = setting(
@@ -157,7 +187,10 @@ class Model(Settings):
         choices=("auto", "none", "sd", "controls"),
     )
     controls: str | None = setting(
-        None, "the control group for --scale controls: a class, or COLUMN=VALUE", metavar="GROUP"
+        None,
+        "the control group for --scale controls: a class, or COLUMN=VALUE",
+        metavar="GROUP",
+        examples=("a", "sex=f"),
     )
     average: str = setting(
         "none",
@@ -172,15 +205,17 @@ class Validation(Settings):
 
     folds: int | str | None = setting(
         None, "a number, loo, or a column (default: 10 stratified folds that split no group)", object,
-        metavar="N|loo|COLUMN",
+        metavar="N|loo|COLUMN", examples=(3, "loo", "site"),
     )  # fmt: skip
-    repeats: int = setting(1, "times to repeat cross-validation with new folds", int, metavar="N", least=1)
+    repeats: int = setting(
+        1, "times to repeat cross-validation with new folds", int, metavar="N", least=1, examples=(3,)
+    )
     permutations: int = setting(
         1000, "label shuffles; with 0, only analytic p-values", int, metavar="N", least=0, most=100_000
     )
     min_p: float | None = setting(
         None, "go on shuffling for promising voxels, down to this p-value", float, metavar="P",
-        least=1e-6, most=1,
+        least=1e-6, most=1, examples=(0.005,),
     )  # fmt: skip
     fold_maps: bool = setting(False, "also write each fold's weight map", bool)
     exact_variances: bool = setting(

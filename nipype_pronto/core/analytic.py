@@ -69,8 +69,8 @@ def inflation(z: Floats, expected_sd: Floats) -> Floats:
 
     Every z grows with the margin. A real effect widens it and leaves the other weights smaller to match, but
     unequal variances widen it too, and do not. So the bulk of the map, its median |z|, must be that of a
-    standard normal, as in genomic control (Devlin and Roeder 1999). That median is noisy for smooth images, so
-    it is acted on only where the margin, as `expected_sd`, points the same way.
+    standard normal, as in genomic control (Devlin and Roeder 1999). That median is noisy for smooth images,
+    so it is acted on only where the margin, as `expected_sd`, points the same way.
     """
     bulk = np.array([np.median(np.abs(row[row != 0])) / QUARTILE_Z if row.any() else 1 for row in z])
     least, most = np.minimum(bulk, expected_sd), np.maximum(bulk, expected_sd)
@@ -146,12 +146,13 @@ class Check:
         if np.any(self.rates > CHECK_LIMITS):
             return (
                 f"it marks {self.rates[0]:.1%} of features at p < 0.05 and {self.rates[1]:.2%} at p < 0.001 "
-                f"(limits {CHECK_LIMITS[0]:.1%} and {CHECK_LIMITS[1]:.1%}). The likely cause: {self.likely_cause}"
+                f"(limits {CHECK_LIMITS[0]:.1%} and {CHECK_LIMITS[1]:.1%}). "
+                f"The likely cause: {self.likely_cause}"
             )
         if (least := self.contrast_rates[0].min()) < LEAST_RATE:
             return (
-                f"it marks only {least:.2%} of features at p < 0.05, so it would miss real effects. The likely "
-                "cause: the labels track a confound or stratum, or few samples are support vectors"
+                f"it marks only {least:.2%} of features at p < 0.05, so it would miss real effects. "
+                "The likely cause: the labels track a confound or stratum, or few samples are support vectors"
             )
         if self.bias > MOST_BIAS:
             return (

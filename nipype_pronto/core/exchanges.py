@@ -50,7 +50,7 @@ class Exchanges:
         return np.take_along_axis(donors, np.arange(n_units) + moves[:, cells], axis=1)
 
     def swaps(self, keys: Floats, rng: np.random.Generator) -> list[Swap]:
-        """Pairs of units within each cell, and of cells within each family, that are next in (units,) keys."""
+        """Pairs of units in each cell, and of cells in each family, with neighbouring (units,) keys."""
         swaps = [(slice(a, a + 1), slice(b, b + 1)) for a, b in _pairs(self.cell_of_unit, keys, rng)]
         if self.family_of_cell is not None:
             cells = [slice(a, a + n) for a, n in zip(self.cell_starts, self.cell_sizes, strict=True)]

@@ -184,10 +184,11 @@ class Methods:
             )
         if not settings["permutations"]:
             return
+        first_repeat_only = settings["repeats"] > 1 and summary["format_version"] == 1
         yield (
             f"The cross-validation{', with its tuning,' * bool(summary['tuning'])} was repeated for "
             f"{counted(settings['permutations'], 'permutations')} of the labels (seed {settings['seed']})"
-            f"{' on the folds of the first repeat' * (settings['repeats'] > 1 and summary['format_version'] == 1)}, and p is the share of "
+            f"{' on the folds of the first repeat' * first_repeat_only}, and p is the share of "
             f"labellings, the observed one included, that scored at least as well "
             f"{self._cite('phipson2010')}."
         )
@@ -228,9 +229,9 @@ class Methods:
             own = "its kernel's " * (settings["mkl"] is not None and summary["format_version"] > 1) or "the "
             within = " and ".join(["the tuning folds"] * folds_bind + self._strata())
             yield (
-                f"Each weight, divided by the length of {own}weight vector, was compared two-sidedly with its "
-                f"values in refits of the final model to {counted(settings['permutations'], 'permutations')} "
-                f"of the labels{within and ' within ' + within}."
+                f"Each weight, divided by the length of {own}weight vector, was compared two-sidedly with "
+                f"its values in refits of the final model to "
+                f"{counted(settings['permutations'], 'permutations')} of the labels{within and ' within ' + within}."
             )
             if settings["min_p"] and settings["min_p"] * (settings["permutations"] + 1) < 1:
                 yield (

@@ -163,7 +163,7 @@ def notes(analysis: Analysis, validated: Validated, check: Check | None) -> list
     if validated.offsets.any():
         scores = "the scores" if analysis.samples.classes else "the correlation"
         found.append(
-            f"Each fold's model leans away from the labels that it left out, enough to bias {scores} downwards. "
+            f"Each fold's model leans away from the labels that it left out, enough to lower {scores}. "
             f"That lean, `offset` in predictions.tsv, was subtracted for {scores}."
         )
     return found + ([check.correction] if check and check.correction else [])
