@@ -1,0 +1,266 @@
+"""Studies with no effect, in designs and with options drawn so that every pair of them meets.
+
+An option joins by its declaration in `settings.py`: a switch, its `choices`, or its `examples`, which name the
+columns of the simulated table. `benchmarks/calibration.py` runs the whole sweep.
+"""
+
+import tempfile
+from dataclasses import fields, replace
+from itertools import combinations, product
+from pathlib import Path
+
+import numpy as np
+from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
+from scipy.stats import binom, ttest_1samp
+
+from nipype_pronto.core.analysis import check_model
+from nipype_pronto.core.averaging import average_samples, averaging_codes
+from nipype_pronto.core.folds import make_folds
+from nipype_pronto.core.machines import MACHINES, build_machine
+from nipype_pronto.errors import InputError
+from nipype_pronto.io.table.study import control_class, read_study
+from nipype_pronto.io.table.tables import write_table
+from nipype_pronto.settings import Columns, Model, Task, Validation, pick
+
+LEVEL = 0.05
+PERMUTATIONS = 39
+DESIGNS = {
+    "size": (32, 12, 60),
+    "labels": ("even", "uneven", "three"),
+    "scans": ("single", "repeated", "unnamed repeats", "blocks"),
+    "sites": ("three", "of four"),
+    "images": ("smooth", "sparse", "few features", "unequal variance"),
+    "atlas": (False, True),
+}
+NOT_SWEPT = {
+    *("target", "image", "features", "classes", "categorical", "missing"),  # They only choose the data.
+    *("permutations", "seed", "fold_maps", "exact_variances"),
+}
+SHARES = ("voxels", "regions", "analytic voxels")
+"""Measured as a share within each study. The rest are whether a study rejects."""
+SLOWNESS = {"rvr": 6, "gpc": 4, "logistic": 1.5}
+AFFORDABLE = 120
+"""Options are added to a cell only while a study costs no more than this many plain folds."""
+
+
+def option_levels():
+    """Each option's values, its default first."""
+    levels = {}
+    for record in (Columns, Model, Validation):
+        for one in fields(record):
+            rules = one.metadata
+            others = (True,) if rules["kind"] is bool else rules.get("choices", rules.get("examples", ()))
+            if one.name not in NOT_SWEPT:
+                levels[one.name] = tuple(dict.fromkeys([one.default, *others]))
+    return levels | {"machine": tuple(MACHINES)}
+
+
+FACTORS = DESIGNS | option_levels()
+DEFAULTS = {name: levels[0] for name, levels in FACTORS.items()}
+
+
+def simulate(cell, rng):
+    """Images and table columns. Both depend on each thing that the cell's options allow for, and no other."""
+    n, regression = cell["size"], cell["machine"] in REGRESSORS
+    named = {*cell["confounds"], *cell["ipw"], *cell["strata"]}
+    in_runs = cell["scans"] == "blocks"
+    unit = np.arange(n)  # A person, or an fMRI block.
+    family = unit // 2 if cell["groups"] and not in_runs else unit
+    pair = family // 2
+    site = pair % 3 if cell["sites"] == "three" else pair // 2
+    site = unit // 4 % 3 if in_runs else site
+    age = rng.normal(size=n)[family]
+    lean = ("age" in named) * age + ("site" in named) * rng.normal(size=n)[site]
+    latent = lean + rng.normal(size=n)[family]
+    if regression:
+        shapes = {
+            "even": latent,
+            "uneven": np.exp(latent / latent.std()),
+            "three": np.digitize(latent, [-1, 1]),
+        }
+        label = shapes[cell["labels"]] + 0.0
+    elif "pair" in named and cell["labels"] == "even":
+        label = (latent > latent[np.minimum(unit ^ (2 if family.max() < n - 1 else 1), n - 1)]).astype(int)
+    else:
+        cuts = {"even": [0.5], "uneven": [0.72], "three": [1 / 3, 2 / 3]}[cell["labels"]]
+        label = np.digitize(latent, np.quantile(latent, cuts), right=True)
+
+    rows = np.repeat(unit, {"single": 1, "blocks": 3}.get(cell["scans"], 0) or rng.integers(1, 3, n))
+    p = 16 if cell["images"] == "few features" else 320
+    X = smooth_images(rng, n, p)[rows]
+    if in_runs:
+        X += smooth_images(rng, len(rows), p)
+    elif cell["scans"] != "single":
+        X += 0.3 * smooth_images(rng, len(rows), p)
+    quality = np.where(rng.random(n) < 0.3, 0.2, 1.0)
+    if cell["sample_weights"]:
+        X[:, : p // 2] /= np.sqrt(quality[rows, None])
+    if cell["images"] == "unequal variance":
+        X *= 1 + 0.5 * (label > np.median(label))[rows, None]
+    for name, codes in (("site", site), ("pair", pair), ("family", family)):
+        if name in named or name == cell["groups"]:
+            X += 0.6 * smooth_images(rng, n, p)[codes[rows]]
+    X += ("age" in named) * 0.5 * np.outer(age[rows], smooth_images(rng, 1, p))
+    if cell["images"] == "sparse":
+        X = (np.quantile(X, 0.85) < X).astype(float)
+
+    columns = {
+        "label": label if regression else np.array(list("abc"))[label],
+        "age": age,
+        "site": np.char.add("site", site.astype(str)),
+        "pair": pair,
+        "family": unit // 4 if in_runs else family,
+        "quality": quality,
+        "sex": np.array(list("fm"))[rng.permutation(n) % 2],
+    }
+    if cell["scans"] != "unnamed repeats":
+        columns["participant_id"] = unit // 4 if in_runs else unit
+    columns = {name: values[rows] for name, values in columns.items()}
+    return X, columns | {"one": np.arange(len(rows))}, rows if in_runs else None
+
+
+def read(cell, rng):
+    """The images, and the study as the table reader gives it."""
+    X, columns, blocks = simulate(cell, rng)
+    coded = [name for name in ("site",) if name in (*cell["confounds"], *cell["ipw"])]
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table := Path(folder, "samples.tsv"), columns)
+        study = read_study(
+            table,
+            pick(Columns, cell | {"target": "label", "features": ["one"], "categorical": coded}),
+            Task(),
+            regression=cell["machine"] in REGRESSORS,
+            fold_column=pick(Validation, cell).fold_column,
+            controls=cell["controls"],
+        )
+    return X, study if blocks is None else replace(study, samples=replace(study.samples, blocks=blocks))
+
+
+def measure(cell, seed):
+    """Every kind of p-value in one study: whether it rejects, or the share that do."""
+    X, study = read(cell, np.random.default_rng(seed))
+    regions = np.digitize(np.arange(X.shape[1]), X.shape[1] * np.array([1, 2, 4, 8]) // 16)
+    analysis = analysis_of(
+        X,
+        study.samples,
+        regions if cell["atlas"] else None,
+        control_class(study, cell["controls"]),
+        **vars(pick(Model, cell)),
+    )
+    result = infer(analysis, PERMUTATIONS, analytic=True, seed=seed[-1], min_p=cell["min_p"])
+    maps, found = result.maps[0], {}
+    # Groups that differ in variance can truly be told apart, so only their maps have a null hypothesis.
+    if cell["images"] != "unequal variance":
+        tested = validate(analysis, PERMUTATIONS, seed[-1], folds=cell["folds"], repeats=cell["repeats"])
+        found = {name: p <= LEVEL for name, p in tested.pvalues.items()}
+    found |= {"voxels": np.mean(maps["p"] <= LEVEL)}
+    found |= {"family-wise": maps["p_fwe"].min() <= LEVEL, "FDR": maps["p_fdr"].min() <= LEVEL}
+    if result.regions:
+        found["regions"] = np.mean(result.regions["p"] <= LEVEL)
+        found["regions, family-wise"] = result.regions["p_fwe"].min() <= LEVEL
+    if "analytic_p" in maps:
+        found["analytic voxels"] = np.mean(maps["analytic_p"] <= LEVEL)
+        found["analytic FDR"] = maps["analytic_p_fdr"].min() <= LEVEL
+    return found
+
+
+def run_studies(cell, seeds):
+    """Each measure's values over the studies. One that the product refuses makes no claim, and is left out."""
+    values = {}
+    for seed in seeds:
+        try:
+            for name, value in measure(cell, seed).items():
+                values.setdefault(name, []).append(float(value))
+        except InputError:
+            continue
+    return values
+
+
+def surprise(name, values):
+    """How often a test that holds its level would give a rate this high."""
+    if name not in SHARES:
+        return binom.sf(sum(values) - 1, len(values), LEVEL)
+    # The analytic map is an approximation, which its check holds to 6.5%.
+    limit = 0.065 if name.startswith("analytic") else LEVEL
+    return ttest_1samp(values, limit, alternative="greater").pvalue if np.ptp(values) > 0 else 1.0
+
+
+def examine(cell, number, n_studies):
+    """A cell's measures, and those of five times as many new studies if any of them looks too high."""
+    first = run_studies(cell, [(number, study) for study in range(n_studies)])
+    suspects = [name for name, values in first.items() if surprise(name, values) < 0.02]
+    second = run_studies(cell, [(number, n_studies + study) for study in range(5 * n_studies) if suspects])
+    return first, {name: second[name] for name in suspects if name in second}
+
+
+def failures(followed_up):
+    """The rates that are still too high in the new studies."""
+    return {name: np.mean(values) for name, values in followed_up.items() if surprise(name, values) < 0.002}
+
+
+def cost(cell):
+    """Roughly, a study's time in plain folds."""
+    n_folds = {None: 10, "loo": cell["size"], "site": 3 if cell["sites"] == "three" else cell["size"] // 4}
+    fits = 2 + n_folds.get(cell["folds"], cell["folds"]) * cell["repeats"] + 5 * bool(cell["min_p"])
+    fits *= (
+        SLOWNESS.get(cell["machine"], 1) * (8 if cell["mkl"] else 1) * (12 if cell["controls"] == "a" else 1)
+    )
+    return fits * (1 + cell["tune"] * (30 if cell["mkl"] else 10))
+
+
+def is_possible(cell):
+    """Whether the product takes the combination, and it is one that means something."""
+    if (cell["mkl"] and not cell["atlas"]) or (cell["scale"] == "controls") != bool(cell["controls"]):
+        return False
+    if cell["scans"] == "unnamed repeats" and cell["images"] == "few features":
+        return False  # So few features identify nobody.
+    try:
+        build_machine(model := pick(Model, cell))
+        samples = read(cell, np.random.default_rng(0))[1].samples
+        check_model(samples, model)
+        codes = averaging_codes(samples, model.average)
+        make_folds(samples if codes is None else average_samples(samples, codes), pick(Validation, cell))
+    except InputError:
+        return False
+    return True
+
+
+def pairs_of(cell):
+    return set(combinations(cell.items(), 2))
+
+
+def all_pairs():
+    by_factor = [[(name, level) for level in levels] for name, levels in FACTORS.items()]
+    return [pair for one, other in combinations(by_factor, 2) for pair in product(one, other)]
+
+
+def draw_cells(seed=0):
+    """Yield cells until every pair of levels that can meet has met."""
+    rng, pairs = np.random.default_rng(seed), all_pairs()
+    unmet = set(pairs)
+    for index in rng.permutation(len(pairs)):
+        if pairs[index] not in unmet or not (cell := _cell_with(dict(pairs[index]))):
+            continue
+        for name in rng.permutation([name for name in FACTORS if name not in dict(pairs[index])]).tolist():
+            rivals = [cell | {name: FACTORS[name][at]} for at in rng.permutation(len(FACTORS[name]))]
+            rivals.sort(key=lambda one: -len(pairs_of(one) & unmet))
+            limit = max(AFFORDABLE, cost(cell))
+            cell = next(one for one in rivals if one == cell or (cost(one) <= limit and is_possible(one)))
+        unmet -= pairs_of(cell)
+        yield cell
+
+
+def _cell_with(levels):
+    """A cheap cell that has these levels and whatever they need, if there is one."""
+    needs = {"atlas": True, "folds": 3} if levels.get("mkl") else {}
+    needs |= {"scale": "controls"} if levels.get("controls") else {}
+    needs |= {"controls": "sex=f"} if levels.get("scale") == "controls" else {}
+    for scans, size, machine in product(("single", "blocks"), (32, 60), MACHINES):
+        cell = DEFAULTS | needs | {"scans": scans, "size": size, "machine": machine} | levels
+        if is_possible(cell):
+            return cell
+    return None
+
+
+def describe(cell):
+    return ", ".join(f"{name}={value}" for name, value in cell.items() if value != DEFAULTS[name])
