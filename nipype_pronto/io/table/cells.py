@@ -16,7 +16,8 @@ import numpy as np
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError
 
-MISSING = frozenset({"", "n/a", "#n/a", "nan"})
+_ERROR_CELLS = ("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!")
+MISSING = frozenset({"", "n/a", "nan", *_ERROR_CELLS})
 MISSING_AMONG_NUMBERS = MISSING | {"na", "<na>", "null", "."}
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = r"[-+−]?[1-9]\d{0,2}%s\d{3}$"

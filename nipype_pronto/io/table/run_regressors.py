@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.features.nuisance import orthonormal_basis
 from nipype_pronto.io.table.cells import listing
 from nipype_pronto.io.table.tables import read_table
 from nipype_pronto.io.table.timing import Timing, bids_parts
@@ -17,12 +18,18 @@ SECONDS_PER_DEGREE = 150.0
 
 def drift(timing: Timing, detrend: str) -> Floats:
     """(volumes, k) slow regressors, of which the first is the constant."""
-    n, seconds = timing.n_volumes, timing.n_volumes * timing.tr
+    n, times = timing.n_volumes, timing.times - timing.times[0]
+    seconds = round(times[-1] + timing.tr, 6)
     if detrend == "cosine":
         orders = np.arange(min(int(2 * seconds / COSINE_CUTOFF) + 1, n))
-        return np.cos(np.pi * np.outer(np.arange(n) + 0.5, orders) / n)
+        return np.cos(np.pi * np.outer(times + timing.tr / 2, orders) / (times[-1] + timing.tr))
     degree = {"none": 0, "linear": 1, "polynomial": max(2, 1 + int(seconds / SECONDS_PER_DEGREE))}[detrend]
-    return np.polynomial.legendre.legvander(np.linspace(-1, 1, n), degree)
+    return np.polynomial.legendre.legvander(2 * times / times[-1] - 1, degree)
+
+
+def exactly_fitted(regressors: Floats) -> Bools:
+    """The volumes that (volumes, k) regressors fit whatever their values, as a spike fits its own."""
+    return np.sum(orthonormal_basis(regressors) ** 2, axis=1) > 1 - 1e-6
 
 
 def find_confounds_file(image: Path) -> Path:
