@@ -7,9 +7,9 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.averaging import average_samples, average_view, averaging_codes
+from nipype_pronto.core.dependence import Dependence, allow_for, find_dependence
 from nipype_pronto.core.machines import Machine, build_machine
 from nipype_pronto.core.samples import Samples
-from nipype_pronto.core.twins import bind_twins, find_twins
 from nipype_pronto.core.views import View
 from nipype_pronto.errors import InputError
 from nipype_pronto.settings import Model
@@ -25,6 +25,8 @@ class Analysis:
     machine: Machine
     control_class: int | None = None
     """The control group, where it is a class of the target."""
+    notes: tuple[str, ...] = ()
+    """What the data showed about the design, as sentences for the log and the report."""
 
     @property
     def contrasts(self) -> int:
@@ -104,16 +106,16 @@ def assemble(
     views: Sequence[View],
     model: Model,
     control_class: int | None = None,
-    twins: Ints | None = None,
+    found: Dependence | None = None,
 ) -> Analysis:
-    """Bind identical scans together and average, which come before any fold. `twins` saves the search."""
+    """Bind dependent samples together and average, which come before any fold. `found` saves the search."""
     machine = check_model(samples, model)
     if any(view.regions and view.split != (model.mkl is not None) for view in views):
         raise InputError(
             "Multiple kernel learning, and nothing else, takes a kernel that is split by region."
         )
+    samples, notes = allow_for(samples, found or find_dependence(samples, views))
     codes = averaging_codes(samples, model.average)
-    samples = bind_twins(samples, find_twins(views) if twins is None else twins)
     if codes is not None:
         samples, views = average_samples(samples, codes), [average_view(view, codes) for view in views]
-    return Analysis(samples, tuple(views), model, machine, control_class)
+    return Analysis(samples, tuple(views), model, machine, control_class, notes)

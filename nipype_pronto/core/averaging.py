@@ -16,12 +16,20 @@ from nipype_pronto.errors import InputError
 
 
 def averaging_codes(samples: Samples, average: str) -> Ints | None:
-    """The averaged sample that each row goes into. Classes and the user's folds are never mixed."""
+    """The averaged sample that each row goes into. Classes and the user's folds are never mixed.
+
+    None if there is nothing to average, or if the data have yet to show the participants or blocks.
+    """
     if average == "none":
         return None
     units = samples.blocks if average == "block" else samples.participants
+    order = samples.order
+    if units is None and order and (average == "participant" or np.bincount(order.runs).max() > 1):
+        return None
     if units is None:
-        needs = "task fMRI runs (--events)" if average == "block" else "a participant_id column"
+        needs = (
+            "consecutive fMRI volumes, as from --events" if average == "block" else "a participant_id column"
+        )
         raise InputError(f"--average {average} needs {needs}.")
     keys = [units, samples.target if samples.classes else None, samples.folds]
     return combine(*(key for key in keys if key is not None))

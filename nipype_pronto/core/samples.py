@@ -17,6 +17,23 @@ class Covariate:
 
 
 @dataclass(frozen=True)
+class RowOrder:
+    """How the rows follow each other, in case they are consecutive fMRI volumes. Arrays are (N,)."""
+
+    runs: Ints
+    positions: Ints
+    """Each row's place in its file or table, counting the rows that are left out."""
+    blocks: Ints
+    """What `Samples.blocks` is if they are."""
+    expected: bool = False
+    """Whether they come as a 4-D file with named runs."""
+    certain: bool = False
+    """Whether they come from events, so that the samples have their blocks already."""
+    folds_by_run: bool = False
+    """Whether folds are to leave out whole runs, unless the data show participants in all of them."""
+
+
+@dataclass(frozen=True)
 class Samples:
     """N samples in table order. Integer arrays hold codes from 0; None means that nothing was given."""
 
@@ -43,6 +60,10 @@ class Samples:
     ipw: tuple[Covariate, ...] = ()
     origins: tuple[str, ...] = ()
     """The file and volume of each sample, where files hold several."""
+    repeating: tuple[tuple[str, Ints], ...] = ()
+    """Named codes that may mark participants. `assemble` decides from the data, and clears them."""
+    order: RowOrder | None = None
+    """Given where the rows may be a time series. `assemble` decides that too, and clears it."""
 
     def __len__(self) -> int:
         return len(self.target)

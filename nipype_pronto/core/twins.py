@@ -36,38 +36,40 @@ def typical_distance(distances: Floats) -> float:
     return float(np.median(some[np.triu_indices(len(some), 1)]))
 
 
-def _within(kernel: Floats, share: float) -> Bools:
-    distances = squared_distances(kernel)
+def _within(distances: Floats, share: float) -> Bools:
     return distances <= share * typical_distance(distances)
 
 
-def find_twins(views: Sequence[View]) -> Ints:
-    """(k, 2) pairs of rows that are identical in some modality."""
+def find_twins(views: Sequence[View], distances: Sequence[Floats]) -> Ints:
+    """(k, 2) pairs of rows that are identical in some modality, given each one's squared distances."""
     pairs = [np.empty((0, 2), np.intp)]
-    for view in views:
+    for view, between in zip(views, distances, strict=True):
         if view.n_features >= FEWEST_FEATURES:
-            same = _within(view.likeness(), IDENTICAL)
+            same = _within(between, IDENTICAL)
             same[same.sum(axis=1) > MOST_COPIES] = False
             same = np.triu(same, 1)
             if same.any():
-                same &= _within(view.standardised_kernel(), ALIKE_THROUGHOUT)
+                same &= _within(squared_distances(view.standardised_kernel()), ALIKE_THROUGHOUT)
             pairs.append(np.argwhere(same))
     return np.unique(np.concatenate(pairs), axis=0)
+
+
+def join_pairs(codes: Ints, pairs: Ints) -> Ints:
+    """The codes, from 0, with those of each pair of rows made one."""
+    codes = codes.copy()
+    for first, second in pairs:
+        if codes[first] != codes[second]:
+            codes[codes == codes[second]] = codes[first]
+    return combine(codes)
 
 
 def bind_twins(samples: Samples, pairs: Ints) -> Samples:
     """Make twins one participant in one group, and in one of the user's folds."""
     if not len(pairs):
         return samples
-
-    def joined(codes: Ints | None) -> Ints:
-        codes = np.arange(len(samples)) if codes is None else codes.copy()
-        for first, second in pairs:
-            codes[codes == codes[second]] = codes[first]
-        return combine(codes)
-
-    groups, folds = joined(samples.groups), samples.folds
+    groups, folds = join_pairs(samples.group_codes, pairs), samples.folds
+    people = np.arange(len(samples)) if samples.participants is None else samples.participants
     if folds is not None:
         split = pairs[folds[pairs[:, 0]] != folds[pairs[:, 1]], 0]
         folds = np.where(np.isin(groups, groups[split]), folds[first_rows(groups)][groups], folds)
-    return replace(samples, groups=groups, participants=joined(samples.participants), folds=folds)
+    return replace(samples, groups=groups, participants=join_pairs(people, pairs), folds=folds)

@@ -98,7 +98,7 @@ class ImagesTrait(traits.TraitType):
         return [paths] if isinstance(paths, str) else paths
 
 
-@with_settings(Columns, "classes", "categorical")
+@with_settings(Columns, "classes", "categorical", "missing")
 @with_settings(Model, "controls")
 class CollectSamplesInputSpec(InputSpec):
     images = ImagesTrait(mandatory=True, desc="an image per sample, one 4-D file, or a list per modality")
@@ -122,11 +122,16 @@ class CollectSamples(Interface):
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         optional = {
-            name: given[name] for name in (*LISTS, "classes", "categorical", "controls") if name in given
+            name: given[name]
+            for name in (*LISTS, "classes", "categorical", "missing", "controls")
+            if name in given
         }
         regression = given.get("regression", False)
         study = study_from_lists(given["images"], given["labels"], regression=regression, **optional)
-        named = {name: tuple(given.get(name, ())) for name in ("classes", "confounds", "ipw", "categorical")}
+        named = {
+            name: tuple(given.get(name, ()))
+            for name in ("classes", "confounds", "ipw", "categorical", "missing")
+        }
         lists = {"groups": "groups", "strata": "strata", "sample_weights": "weights"}
         columns = named | {setting: name for setting, name in lists.items() if name in given}
         return _outputs(Cohort(study, pick(Columns, columns), Task()), folder)

@@ -17,11 +17,15 @@ _FEW_NUMBERS = 0.1
 """Up to this share of a column of words may be numbers, as where one site is called 7."""
 
 
+def names_sites(name: str) -> bool:
+    """Whether a column's name says that it holds sites, scanners or the like."""
+    return bool(_SITE_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()))
+
+
 def read_covariate(table: Table, column: int, role: str, categorical: bool, found: Findings) -> Covariate:
     """A column of numbers as it is, or one of words or site codes as an indicator per level."""
     name, values = table.header[column], table.numbers(column)
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()
-    site_codes = bool(_SITE_NAME.search(words)) and bool(np.all(values == np.round(values)))
+    site_codes = names_sites(name) and bool(np.all(values == np.round(values)))
     if not (categorical or site_codes) and table.numeric_share(column) > _FEW_NUMBERS:
         values = table.checked_numbers(
             column, found.problems, f"If these are codes, add --categorical {name}."

@@ -7,11 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.table.cells import Findings, Table, encode, listing
 from nipype_pronto.io.table.locate import FileSpec, Paths, locate, open_series
-from nipype_pronto.io.table.run_regressors import drift, find_confounds_file, read_run_confounds
+from nipype_pronto.io.table.missing import blank_codes
+from nipype_pronto.io.table.roles import Request
+from nipype_pronto.io.table.run_regressors import (
+    drift,
+    exactly_fitted,
+    find_confounds_file,
+    read_run_confounds,
+)
 from nipype_pronto.io.table.tables import read_table
 from nipype_pronto.io.table.timing import Timing, read_timing
 from nipype_pronto.settings import Task
@@ -27,26 +34,22 @@ class Run:
 
     volumes: Ints
     labels: list[str]
+    censored: Bools
+    """Which of the volumes the regressors leave empty."""
     nuisance: Floats | None
+    timing: Timing
 
 
 def read_runs(
-    table: Table,
-    images: Sequence[Sequence[Paths]],
-    events: FileSpec,
-    task: Task,
-    target: str | None,
-    found: Findings,
-    *,
-    regression: bool,
-    training: bool,
+    table: Table, images: Sequence[Sequence[Paths]], events: FileSpec, request: Request, found: Findings
 ) -> list[Run]:
     """A run for each row. `images` holds each modality's files by row; the first gives the timing."""
+    task, target = request.task, request.columns.target
     event_files = locate(table, events, found, distinct=False) * (1 if events.columns else len(table))
     confound_files = None
     if task.run_confounds and (column := table.find("confounds")) is not None:
         confound_files = locate(table, FileSpec("", f"{{{column}}}", (column,)), found)
-    runs, timings = [], []
+    runs = []
     matched: set[str] = set()
     lost: Counter[str] = Counter()
     for row, files in enumerate(zip(*images, strict=True)):
@@ -59,7 +62,7 @@ def read_runs(
                 if (count := open_series(other)[1]) != timing.n_volumes:
                     raise InputError(f"{other} has {count} volumes, but {image} has {timing.n_volumes}.")
             listed = read_table(event_files[row][0], ["onset"])
-            labels = _conditions(listed, target, regression, training)
+            labels = _conditions(listed, request)
             volumes, labels = _label_volumes(listed, labels, timing, task.hrf_delay, lost)
             nuisance = drift(timing, task.detrend)
             if task.run_confounds:
@@ -74,8 +77,10 @@ def read_runs(
         except InputError as error:
             found.problems.append(f"{table.where(row)}: {error}")
             continue
-        runs.append(Run(volumes, labels, nuisance if task.run_confounds or task.detrend != "none" else None))
-        timings.append(timing)
+        cleaned = task.run_confounds or task.detrend != "none"
+        runs.append(
+            Run(volumes, labels, exactly_fitted(nuisance)[volumes], nuisance if cleaned else None, timing)
+        )
     raise_problems(found.problems)
     raise_problems(
         [
@@ -84,23 +89,25 @@ def read_runs(
             if p not in matched
         ]
     )
-    _describe(task, timings, lost, found.notes)
+    _describe(task, [run.timing for run in runs], lost, found.notes)
     if not any(run.labels for run in runs):
         raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *found.notes]))
     return runs
 
 
-def _conditions(events: Table, target: str | None, regression: bool, training: bool) -> list[str]:
+def _conditions(events: Table, request: Request) -> list[str]:
     """Each event's label, which is empty where it has none."""
+    target = request.columns.target
     column = events.find(target or "")
     if column is None:
-        if training:
+        if not request.trained:
             raise InputError(
                 events.lacks(target or "", "--target, which with --events is a column of the events")
             )
         return [""] * len(events)
+    events = blank_codes(events, request.columns.missing, [column])
     labels = events.cells[column]
-    if regression:
+    if request.regression:
         problems: list[str] = []
         # In a form that reads the same whichever decimal mark the table of runs has.
         labels = tuple(f"{value:.17e}" for value in events.checked_numbers(column, problems))
@@ -113,13 +120,7 @@ def _label_volumes(
 ) -> tuple[Ints, list[str]]:
     """The volumes that one condition claims, and their labels. Events with no label yield to any other."""
     onsets, durations = _times(events, timing)
-    begin = (onsets + delay - timing.start) / timing.tr
-    end = begin + durations / timing.tr
-    # An event shorter than the TR may fall between two volumes, so it takes the one nearest its middle.
-    brief = end - begin < 1 - _ROUNDING
-    first = np.ceil(np.where(brief, (begin + end - 1) / 2, begin) - _ROUNDING)
-    stop = np.where(brief, first + 1, np.maximum(np.ceil(end - _ROUNDING), first + 1))
-    spans = np.clip([first, stop], 0, timing.n_volumes).astype(int).T
+    spans = _spans(onsets + delay, durations, timing)
     codes, levels = encode(labels)
     owner = np.full(timing.n_volumes, _UNCLAIMED)
     for event in sorted(range(len(labels)), key=lambda event: not labels[event]):
@@ -133,11 +134,26 @@ def _label_volumes(
     return volumes, [levels[code] for code in owner[volumes]]
 
 
+def _spans(onsets: Floats, durations: Floats, timing: Timing) -> Ints:
+    """(events, 2): the first volume of each event, and the one after its last."""
+    times, tr = timing.times, timing.tr
+    onsets = onsets - _ROUNDING * tr
+    spans = np.searchsorted(times, np.column_stack([onsets, onsets + durations]))
+    # An event shorter than the TR may fall between two volumes, so it takes the one nearest its middle.
+    middles = onsets + durations / 2
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, middles)
+    inside = (times[0] - tr / 2 < middles) & (middles <= times[-1] + tr / 2)
+    taken = inside & (np.abs(times[nearest] - middles) <= tr)
+    brief = durations < (1 - _ROUNDING) * tr
+    spans[brief] = np.column_stack([nearest, nearest + taken])[brief]
+    return spans
+
+
 def _times(events: Table, timing: Timing) -> tuple[Floats, Floats]:
     """Onsets and durations in seconds. A duration of n/a is an instant."""
     problems: list[str] = []
     onsets, durations = (events.checked_numbers(events.column(n), problems) for n in ("onset", "duration"))
-    seconds = timing.n_volumes * timing.tr
+    seconds = timing.seconds
     faults = {
         "the onset is missing. Give it, or delete the row.": events.missing(events.column("onset")),
         "the duration is negative. Correct it.": durations < 0,
@@ -165,4 +181,4 @@ def _describe(task: Task, timings: Sequence[Timing], lost: Counter[str], notes: 
     if lost["contested"]:
         notes.append(f"{lost['contested']} volumes are dropped because two conditions claim them.")
     if lost["outside"]:
-        notes.append(f"{lost['outside']} events have no volume, as they lie outside their run once delayed.")
+        notes.append(f"{lost['outside']} events have no volume, as none was taken during them once delayed.")

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.grouping import constant_within
 from nipype_pronto.io.table.cells import Findings, Table, encode
+from nipype_pronto.io.table.covariates import names_sites
 
 PARTICIPANT_COLUMNS = (
     *(
@@ -20,7 +22,11 @@ PARTICIPANT_COLUMNS = (
     *("eid", "pid", "id"),
 )
 RUN_COLUMNS = ("run", "run_id", "runs", "run_number", "chunk", "chunks")
-SESSION_COLUMNS = ("session_id", "session", "ses")
+SESSION_COLUMNS = ("session_id", "session", "ses", "sess", "sessions")
+SHORTEST_REST = 10.0
+"""Seconds with no sample that part two blocks of one label. A shorter gap is one between their trials."""
+MOST_WORDS = 12
+_WORD = re.compile(r"[^\W_]+")
 
 
 def exact_codes(values: Sequence[str] | Ints) -> Ints:
@@ -44,9 +50,17 @@ def repeats(codes: Ints | None) -> bool:
     return codes is not None and len(np.unique(codes)) < len(codes)
 
 
-def table_runs(table: Table, participant: int | None) -> Ints | None:
+def run_column(table: Table) -> int | None:
+    """The column that names the runs. SPM calls them sessions."""
+    if (run := table.find(*RUN_COLUMNS)) is not None:
+        return run
+    session = table.find(*SESSION_COLUMNS)
+    return None if session is None or table.missing(session).any() else session
+
+
+def table_runs(table: Table, participant: int | None, target: int | None) -> Ints | None:
     """Each row's run, if a column names runs of several rows. Run 1 of each participant is its own run."""
-    if (run := table.find(*RUN_COLUMNS)) is None:
+    if (run := run_column(table)) is None:
         return None
     session = table.find(*SESSION_COLUMNS)
     runs = combine(
@@ -54,13 +68,53 @@ def table_runs(table: Table, participant: int | None) -> Ints | None:
         *(encode(table.cells[column])[0] for column in (session, run) if column is not None),
     )
     assert runs is not None
+    # A session that has one label, such as before or after, is a visit.
+    if run == session and target is not None and constant_within(runs, encode(table.cells[target])[0]).all():
+        return None
     return runs if repeats(runs[~table.missing(run)]) else None
 
 
-def stretches(runs: Ints, volumes: Ints, labels: Sequence[str]) -> Ints:
-    """A code for each stretch of consecutive volumes with one run and one label."""
-    breaks = (np.diff(runs) != 0) | (np.diff(volumes) != 1) | (np.diff(encode(labels)[0]) != 0)
+def label_blocks(runs: Ints, gaps: Floats, labels: Sequence[str]) -> Ints:
+    """A code for each stretch of samples with one run, one label and no rest.
+
+    `gaps`, (N - 1,), are the seconds from the end of each sample to the start of the next.
+    """
+    breaks = (np.diff(runs) != 0) | (gaps > SHORTEST_REST - 1e-3) | (np.diff(encode(labels)[0]) != 0)
     return np.concatenate([[0], np.cumsum(breaks)])
+
+
+def repeating_columns(table: Table, columns: Iterable[int]) -> tuple[tuple[str, Ints], ...]:
+    """The ways in which these columns put rows together, each with a phrase that names it.
+
+    A name such as `P01_visit2` or `sub-01_ses-1.long.sub-01` also does so by its start, or by one word.
+    Sites and measurements with decimals are no ids.
+    """
+    ways: dict[bytes, tuple[str, Ints]] = {}
+    parts: list[tuple[str, str, list[str]]] = []
+    for at in columns:
+        if names_sites(name := table.header[at]) or np.mean(table.numbers(at) % 1 > 0) > 0.5:
+            continue
+        cells = [
+            "" if gap else c.casefold() for c, gap in zip(table.cells[at], table.missing(at), strict=True)
+        ]
+        _add_way(ways, f"a value of {name!r}", cells)
+        if len(set(cells)) > len(cells) / 2 and table.numeric_share(at) < 0.5:
+            shared = len(re.sub(r"[^\W_]+$", "", os.path.commonprefix(cells)))  # noqa: RUF071
+            words = [list(_WORD.finditer(cell, shared)) for cell in cells]
+            for n in range(min(max(map(len, words)), MOST_WORDS)):
+                nth = [one[n] if n < len(one) else None for one in words]
+                parts.append(("a start", name, [word.string[: word.end()] if word else "" for word in nth]))
+                parts.append(("a word", name, [word[0] if word else "" for word in nth]))
+    for part, name, cells in parts:
+        _add_way(ways, f"{part} such as {max(cells, key=bool)!r} in {name!r}", cells)
+    return tuple(ways.values())
+
+
+def _add_way(ways: dict[bytes, tuple[str, Ints]], phrase: str, cells: Sequence[str]) -> None:
+    known: dict[str | int, int] = {}
+    codes = np.array([known.setdefault(cell or row, len(known)) for row, cell in enumerate(cells)])
+    if 1 < len(known) < len(cells):
+        ways.setdefault(codes.tobytes(), (phrase, codes))
 
 
 def file_ids(paths: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nipype_pronto.errors import raise_problems
 from nipype_pronto.io.table.cells import Findings, Table, name_key, recode
 from nipype_pronto.io.table.covariates import choose_features, unique_name
-from nipype_pronto.io.table.grouping import PARTICIPANT_COLUMNS, RUN_COLUMNS
+from nipype_pronto.io.table.grouping import PARTICIPANT_COLUMNS, run_column
 from nipype_pronto.io.table.locate import FileSpec, parse_files, parse_images
 from nipype_pronto.settings import Columns, Task, flag
 
@@ -128,7 +128,7 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
     roles.controls = one(request.controls and control_column(table, request.controls, columns), "--controls")
     if roles.participant == roles.target:  # Telling people apart: their rows must be in several folds.
         roles.participant = None
-    reserved = {at for at in (*roles.needed(), roles.target, table.find(*RUN_COLUMNS)) if at is not None}
+    reserved = {at for at in (*roles.needed(), roles.target, run_column(table)) if at is not None}
     reserved |= {at for name in PARTICIPANT_COLUMNS if (at := table.find(name)) is not None}
     chosen = choose_features(table, columns.features, reserved, request.separate_features, found)
     for name, positions in chosen.items():

@@ -2,21 +2,31 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Ints
+from nipype_pronto.core.samples import RowOrder
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.sources import Modality, Source
 from nipype_pronto.io.table.cells import MISSING_AMONG_NUMBERS, Findings, Table, encode, listing, recode
 from nipype_pronto.io.table.events import read_runs
-from nipype_pronto.io.table.grouping import RUN_COLUMNS, exact_codes, stretches, table_runs
+from nipype_pronto.io.table.grouping import (
+    exact_codes,
+    label_blocks,
+    participant_codes,
+    run_column,
+    table_runs,
+)
 from nipype_pronto.io.table.locate import FileSpec, locate, open_series
 from nipype_pronto.io.table.roles import Request, Roles
 from nipype_pronto.io.table.targets import check_asked_classes
+from nipype_pronto.io.table.timing import read_timing
 
+USUAL_TR = 2.5
 _SUMMARIES = frozenset({"total", "totals", "sum", "mean", "average", "median", "std", "stdev"})
 
 
@@ -29,13 +39,13 @@ class Selection:
     images: list[Modality]
     left_out: tuple[dict[str, Any], ...]
     runs: Ints | None
-    blocks: Ints | None
+    order: RowOrder
 
 
 def select_rows(table: Table, roles: Roles, request: Request, found: Findings) -> Selection:
     """Make a sample of each row that is complete and of a chosen class."""
-    runs = table_runs(table, roles.participant)
-    run = None if runs is None or request.trained else table.find(*RUN_COLUMNS)
+    runs = table_runs(table, roles.participant, roles.target)
+    run = None if runs is None or request.trained else run_column(table)
     target = None if request.trained else roles.target
     reasons = _gaps(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
     if roles.participant is not None:
@@ -50,13 +60,26 @@ def select_rows(table: Table, roles: Roles, request: Request, found: Findings) -
             _check_classes_remain(table, target, np.flatnonzero(wanted), reasons)
     rows = _remaining(table, reasons, found)
     kept = table.take(rows)
-    blocks = None
-    if runs is not None and any(not spec.columns for spec in roles.images):
-        labels = [""] * len(table) if roles.target is None else table.cells[roles.target]
-        blocks = exact_codes(stretches(runs, np.arange(len(table)), labels)[rows])
     images = [Modality(spec.name, _sources(kept, spec, rows, len(table), found)) for spec in roles.images]
     runs = None if runs is None else exact_codes(runs[rows])
-    return Selection(kept, roles.target, images, _listed(table, roles, reasons), runs, blocks)
+    order = _row_order(kept, roles, rows, runs, images)
+    return Selection(kept, roles.target, images, _listed(table, roles, reasons), runs, order)
+
+
+def _row_order(kept: Table, roles: Roles, rows: Ints, runs: Ints | None, images: list[Modality]) -> RowOrder:
+    """The blocks that the rows form if they are consecutive volumes, which only the data can show."""
+    stacks = [one.sources[0] for one, spec in zip(images, roles.images, strict=True) if not spec.columns]
+    expected, tr = bool(stacks) and runs is not None, USUAL_TR
+    for path in stacks[0].paths[:1] if stacks else ():
+        with suppress(InputError):
+            timing = read_timing(path, None)
+            tr = tr if (timing.tr, timing.origin) == (1, "the header") else timing.tr
+    if runs is None:
+        runs = participant_codes(
+            [""] * len(kept) if roles.participant is None else kept.cells[roles.participant]
+        )
+    labels = [""] * len(kept) if roles.target is None else kept.cells[roles.target]
+    return RowOrder(runs, rows, label_blocks(runs, (np.diff(rows) - 1) * tr, labels), expected)
 
 
 def select_volumes(
@@ -67,13 +90,10 @@ def select_volumes(
     rows = _remaining(table, reasons, found)
     kept, name, training = table.take(rows), request.columns.target, request.trained is None
     files = [locate(kept, spec, found) for spec in roles.images]
-    runs = read_runs(
-        kept, files, events, request.task, name, found, regression=request.regression, training=training
-    )
+    runs = read_runs(kept, files, events, request, found)
     run_of = np.repeat(np.arange(len(runs)), [len(run.volumes) for run in runs])
     volumes = np.concatenate([run.volumes for run in runs])
     labels = tuple(label for run in runs for label in run.labels)
-    blocks = stretches(run_of, volumes, labels)
     expanded, target = kept.take(run_of), len(kept.header)
     expanded = replace(expanded, header=(*kept.header, name or ""), cells=(*expanded.cells, labels))
     wanted = np.ones(len(labels), bool)
@@ -81,6 +101,19 @@ def select_volumes(
         wanted = _wanted(expanded, target, ~expanded.missing(target), request.columns.classes, found)
     if not wanted.any():
         raise InputError(f"No event has a value for {name!r}. Check --target.")
+    # Blocks are formed before censoring, so that it splits none.
+    starts = np.concatenate([run.timing.times[run.volumes] for run in runs])[wanted]
+    ends = starts + np.array([run.timing.tr for run in runs])[run_of[wanted]]
+    blocks = label_blocks(run_of[wanted], starts[1:] - ends[:-1], np.array(labels)[wanted].tolist())
+    censored = wanted & np.concatenate([run.censored for run in runs])
+    if censored.any():
+        found.notes.append(
+            f"{censored.sum()} volumes are dropped because a regressor such as motion_outlier removes all of "
+            "their signal."
+        )
+    blocks, wanted = blocks[~censored[wanted]], wanted & ~censored
+    if not wanted.any():
+        raise InputError("--run-confounds flags every volume of the chosen conditions. Choose fewer.")
     run_of, volumes = run_of[wanted], volumes[wanted]
     held = {run: np.flatnonzero(run_of == run) for run in np.unique(run_of).tolist()}
     reasons |= {
@@ -98,7 +131,8 @@ def select_volumes(
     ]
     found.notes.append(f"{len(volumes)} volumes from {len(held)} runs are used.")
     samples, left_out = expanded.take(np.flatnonzero(wanted)), _listed(table, roles, reasons)
-    return Selection(samples, target, images, left_out, exact_codes(run_of), exact_codes(blocks[wanted]))
+    order = RowOrder(exact_codes(run_of), volumes, exact_codes(blocks), expected=True, certain=True)
+    return Selection(samples, target, images, left_out, order.runs, order)
 
 
 def _gaps(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.dependence import with_blocks
+from nipype_pronto.core.grouping import combine
 from nipype_pronto.core.samples import Covariate, Samples
+from nipype_pronto.core.series import is_block_design
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.features.reading import header_problems
 from nipype_pronto.io.sources import Modality
-from nipype_pronto.io.table import covariates, grouping, targets
+from nipype_pronto.io.table import covariates, grouping, missing, targets
 from nipype_pronto.io.table.cells import Findings, Table, encode, listing, name_key, recode
 from nipype_pronto.io.table.locate import open_series
 from nipype_pronto.io.table.roles import Request, Roles, Trained, assign_roles
@@ -73,6 +76,7 @@ def study_from_lists(
     confounds: Mapping[str, Values] | None = None,
     ipw: Mapping[str, Values] | None = None,
     categorical: Sequence[str] = (),
+    missing: Values = (),
     controls: str | None = None,
     trained: Trained | None = None,
 ) -> Study:
@@ -115,6 +119,7 @@ def study_from_lists(
         confounds=tuple(confounds or ()),
         ipw=tuple(ipw or ()),
         categorical=tuple(categorical),
+        missing=_texts(missing),
         groups=present.get("groups"),
         strata=("strata",) if strata is not None else (),
         sample_weights=present.get("weights"),
@@ -147,6 +152,7 @@ def control_class(study: Study, controls: str | None) -> int | None:
 def _study(table: Table, request: Request) -> Study:
     found = Findings()
     roles = assign_roles(table, request, found)
+    table = _without_codes(table, roles, request)
     if roles.events:
         chosen = select_volumes(table, roles, roles.events, request, found)
     else:
@@ -159,11 +165,13 @@ def _study(table: Table, request: Request) -> Study:
         target,
         classes,
         participants,
-        blocks=chosen.blocks,
         confounds=_confounds(table, roles, request, found),
     )
     samples = _with_design(samples, chosen, roles, request, found)
-    modalities = (*chosen.images, *covariates.read_features(table, roles.features, found))
+    features = covariates.read_features(table, roles.features, found)
+    modalities = (*chosen.images, *features)
+    if missing.NO_OTHERS not in request.columns.missing:
+        _check_codes(chosen, roles, request, features, found)
     for modality in chosen.images if found.problems else ():
         present = [source for source in modality.sources if source.paths and Path(source.paths[0]).exists()]
         found.problems += header_problems(present)
@@ -175,6 +183,31 @@ def _study(table: Table, request: Request) -> Study:
     if not request.trained:
         control_class(study, request.controls)
     return study
+
+
+def _without_codes(table: Table, roles: Roles, request: Request) -> Table:
+    """The table with n/a for the codes of --missing. A participant or a file may be called 999."""
+    declared = request.columns.missing
+    if not request.trained:
+        missing.check_columns(table, declared, request.columns.target)
+    names = {
+        roles.participant,
+        *(at for spec in (*roles.images, roles.events) if spec for at in spec.columns),
+    }
+    used = {roles.target, *roles.needed()} - names
+    return missing.blank_codes(table, declared, [at for at in used if at is not None])
+
+
+def _check_codes(
+    chosen: Selection, roles: Roles, request: Request, features: Sequence[Modality], found: Findings
+) -> None:
+    """Stop at codes for missing values that were not declared. Classes that are named are real."""
+    named = request.columns.classes or (request.trained and not request.regression)
+    columns = (None if named else chosen.target, roles.weights, *roles.confounds, *roles.ipw)
+    missing.check_codes(chosen.table, [at for at in dict.fromkeys(columns) if at is not None], found)
+    for positions, modality in zip(roles.features.values(), features, strict=True):
+        assert modality.values is not None
+        missing.check_feature_codes(chosen.table, positions, modality.values, found)
 
 
 def _identify(chosen: Selection, roles: Roles, found: Findings) -> tuple[str, tuple[str, ...], Ints | None]:
@@ -219,25 +252,20 @@ def _with_design(
     samples: Samples, chosen: Selection, roles: Roles, request: Request, found: Findings
 ) -> Samples:
     """Add what folds, shuffles and training need."""
-    table, runs = chosen.table, chosen.runs
+    table, runs, order, people = chosen.table, chosen.runs, chosen.order, samples.participants
     # A new cohort has no folds, so what is said about them does not apply.
     on_folds = Findings() if request.trained else found
-    groups = grouping.choose_groups(table, roles.groups, samples.participants, runs, samples.blocks, on_folds)
+    # Nor has it a kernel to decide by, so a 4-D file is a time series if its design suggests one.
+    stacked = roles.participant is None and any(not spec.columns for spec in roles.images)
+    suggested = order.expected or (stacked and is_block_design(samples, order))
+    series = order.certain or bool(request.trained and suggested)
+    # Until the data show whether people have rows in several runs, the runs cannot be made the groups.
+    by_run = not (series or request.trained) and roles.groups is None and roles.participant is None
+    units = None if by_run else runs, order.blocks if series else None
+    groups = grouping.choose_groups(table, roles.groups, people, *units, on_folds)
     strata = [encode(table.cells[at])[0] for at in roles.strata]
-    if runs is not None and samples.blocks is not None:
-        found.notes.append(
-            f"Consecutive volumes of one label form {samples.blocks.max() + 1} blocks, shuffled whole."
-        )
-        # Where each run has one label, nothing could be shuffled within it.
-        if len(set(zip(runs.tolist(), samples.target.tolist(), strict=True))) > runs.max() + 1:
-            strata.append(runs)
-    elif runs is not None:
-        found.notes.append(
-            "The images of a run are shuffled one by one. If they are consecutive fMRI volumes, that makes "
-            "p-values too small: give them as a 4-D file, so that whole blocks are shuffled."
-        )
     folds, fold_names = (None, ()) if roles.folds is None else encode(table.cells[roles.folds])
-    return replace(
+    samples = replace(
         samples,
         groups=groups,
         strata=grouping.combine(*strata),
@@ -250,6 +278,22 @@ def _with_design(
             for at in roles.ipw
         ),
     )
+    if series:
+        samples = with_blocks(samples, order)
+        found.notes.append(
+            f"Neighbouring volumes of one label form {order.blocks.max() + 1} blocks, shuffled whole."
+        )
+    if request.trained:
+        return samples
+    if grouping.repeats(people):
+        assert people is not None
+        runs, blocks = (combine(codes, people) for codes in (order.runs, order.blocks))
+        return replace(samples, order=replace(order, runs=runs, blocks=blocks))
+    taken = {chosen.target, roles.folds, roles.weights, grouping.run_column(table)}
+    taken.update(roles.confounds, roles.ipw, *roles.features.values())
+    free = [] if series else [at for at in range(len(table.header)) if at not in taken]
+    order = replace(order, folds_by_run=by_run and runs is not None and bool(runs.any()))
+    return replace(samples, order=order, repeating=grouping.repeating_columns(table, free))
 
 
 def _controls(table: Table, column: int, request: Request, found: Findings) -> Bools:

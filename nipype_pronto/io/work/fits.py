@@ -6,9 +6,9 @@ import numpy as np
 
 from nipype_pronto.core.analysis import Analysis, assemble
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.dependence import Dependence, find_dependence
 from nipype_pronto.core.parallel import split_range
 from nipype_pronto.core.training import Trained, needed_draws, train
-from nipype_pronto.core.twins import find_twins
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.features.store import Store
 from nipype_pronto.io.table.study import Study, control_class
@@ -34,14 +34,19 @@ class Fit:
     kernel: str
     model: Model
     validation: Validation
-    twins: Ints
+    dependence: Dependence
     trained: Trained
+
+    @property
+    def twins(self) -> Ints:
+        """(k, 2) rows that are identical."""
+        return self.dependence.twins
 
     def open(self) -> tuple[list[Store], Analysis]:
         stores, views = load_record(self.kernel, Kernels).open()
         study = self.cohort.study
         controls = control_class(study, self.model.controls)
-        return stores, assemble(study.samples, views, self.model, controls, self.twins)
+        return stores, assemble(study.samples, views, self.model, controls, self.dependence)
 
 
 def fit_shard(
@@ -51,11 +56,11 @@ def fit_shard(
     cohort = load_record(samples, Cohort)
     study, (stores, views) = cohort.study, load_record(kernel, Kernels).open()
     _check_same_samples(study, stores)
-    twins = find_twins(views)
-    analysis = assemble(study.samples, views, model, control_class(study, model.controls), twins)
+    found = find_dependence(study.samples, views)
+    analysis = assemble(study.samples, views, model, control_class(study, model.controls), found)
     draws = split_range(needed_draws(analysis, validation.permutations), shard[1])[shard[0]]
     return (
-        Fit(cohort, kernel, model, validation, twins, train(analysis, draws, validation.seed))
+        Fit(cohort, kernel, model, validation, found, train(analysis, draws, validation.seed))
         if draws
         else None
     )

@@ -3,6 +3,7 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
+from analyses import analysis_of
 from scipy.signal import detrend
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.svm import SVC
@@ -80,9 +81,11 @@ def test_volumes_of_two_conditions_are_dropped_even_if_one_is_not_chosen(read):
     assert any("4 volumes are dropped" in note for note in study.notes)
 
 
-def test_touching_trials_of_one_condition_are_one_block(read):
-    samples = read([(0, 2, "a"), (2, 2, "A"), (4, 2, "b"), (10, 2, "b")]).samples
-    assert samples.blocks.tolist() == [0, 0, 1, 2, 3, 3, 4, 5]
+def test_neighbouring_trials_of_one_condition_are_one_block_until_a_long_rest(read):
+    events = [(0, 2, "a"), (2, 2, "A"), (4, 2, "b"), (8, 2, "n/a"), (14, 2, "b"), (26, 2, "b")]
+    assert read(events, "p").samples.blocks.tolist() == [0, 0, 1, 1, 2]
+    events = [(0, 1, "a"), (2, 1, "cue"), (4, 1, "a"), (6, 1, "b"), (8, 1, "a"), (10, 1, "b")]
+    assert read(events, "p", classes=("a", "b")).samples.blocks.tolist() == [0, 0, 1, 2, 3]
 
 
 def test_groups_are_participants_or_else_runs_or_else_blocks(read):
@@ -154,6 +157,44 @@ def test_sidecars_are_inherited_and_may_shift_the_first_volume(read, tmp_path):
     assert first_run(read([(1, 2, "a"), (11, 2, "b")])) == {0: "a", 5: "b"}
 
 
+@pytest.mark.parametrize("described", [True, False])
+def test_a_sidecar_of_the_same_name_is_inherited_and_the_nearer_one_wins(tmp_path, described):
+    (tmp_path / "sub-1/func").mkdir(parents=True)
+    if described:
+        (tmp_path / "dataset_description.json").write_text("{}")
+    (tmp_path / "task-x_bold.json").write_text('{"RepetitionTime": 2, "StartTime": 1}')
+    (tmp_path / "sub-1/sub-1_task-x_bold.json").write_text('{"RepetitionTime": 3}')
+    path = save_run(tmp_path / "sub-1/func/sub-1_task-x_bold.nii", 1)
+    assert read_timing(path, None) == Timing(20, 3, 1, "the sidecar")
+
+
+def test_volume_timing_places_the_volumes_and_the_drift(read, tmp_path):
+    times = [12 * (n // 2) + 2 * (n % 2) for n in range(20)]
+    sidecar = tmp_path / "task-x_bold.json"
+    sidecar.write_text(json.dumps({"VolumeTiming": times}))
+    study = read([(11, 5, "a"), (30, 0, "b"), (40, 6, "a"), (96, 13, "b"), (61.5, 0, "a")])
+    assert first_run(study) == {2: "a", 3: "a", 11: "a", 16: "b", 17: "b", 18: "b"}
+    line = residuals(study.modalities[0].sources[0].nuisance, np.array(times, float))
+    np.testing.assert_allclose(line, 0, atol=1e-10)
+    with pytest.raises(InputError, match="VolumeTiming has other steps"):
+        read(tr=2)
+    sidecar.write_text(json.dumps({"VolumeTiming": times[1:]}))
+    with pytest.raises(InputError, match="each of the 20 volumes"):
+        read()
+
+
+def test_volumes_that_a_spike_removes_are_dropped_and_their_block_stays_whole(read, tmp_path):
+    flagged = [0, 2, 3, 4, 5, 6, 19]
+    header = ["non_steady_state_outlier00", *(f"motion_outlier{n:02}" for n in range(6))]
+    for run in (0, 1):
+        path = tmp_path / f"sub-1_task-x_run-{run}_desc-confounds_timeseries.tsv"
+        save_rows(path, header, *np.eye(20, dtype=int)[:, flagged])
+    study = read([(0, 16, "a"), (20, 6, "b")], run_confounds=("*outlier*",))
+    assert first_run(study) == {1: "a", 7: "a", 10: "b", 11: "b", 12: "b"}
+    assert study.samples.blocks.tolist() == [0, 0, 1, 1, 1, 2, 2, 3, 3, 3]
+    assert any(note.startswith("12 volumes are dropped") for note in study.notes)
+
+
 def test_surface_and_freesurfer_runs(tmp_path):
     axes = nib.cifti2.SeriesAxis(0, 0.8, 7), nib.cifti2.BrainModelAxis.from_mask(np.ones(3), "cortex_left")
     nib.Cifti2Image(np.zeros((7, 3), "f4"), axes).to_filename(tmp_path / "a.dtseries.nii")
@@ -206,8 +247,10 @@ def test_haxby_events_select_the_labelled_volumes(real_data):
         volumes == list(whole.modalities[0].sources[0].volumes) == np.flatnonzero(labels != "rest").tolist()
     )
     assert [runs.samples.classes[int(index)] for index in runs.samples.target] == labels[volumes].tolist()
+    mask = nib.load(folder / "mask.nii.gz").get_fdata() > 0
+    analysed = analysis_of(nib.load(folder / "bold.nii.gz").get_fdata()[mask].T[volumes], whole.samples)
     for name in ("target", "groups", "strata", "blocks"):
-        np.testing.assert_array_equal(getattr(runs.samples, name), getattr(whole.samples, name))
+        np.testing.assert_array_equal(getattr(runs.samples, name), getattr(analysed.samples, name))
     assert runs.samples.blocks.max() + 1 == 96
 
 

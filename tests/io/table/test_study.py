@@ -277,8 +277,9 @@ def test_a_4d_file_has_a_volume_for_every_row_and_blocks_in_runs(read, tmp_path)
     cells = {"group": ["a", "n/a", "a", "b", "b", "b", "a", "a"], "run": [1] * 4 + [2] * 4}
     study = read(cells, image="all.nii")
     assert study.modalities[0].sources[0].volumes == (0, 2, 3, 4, 5, 6, 7)
-    assert study.samples.blocks.tolist() == [0, 1, 2, 3, 3, 4, 4]
-    assert study.samples.groups.tolist() == study.samples.strata.tolist() == [0, 0, 0, 1, 1, 1, 1]
+    assert study.samples.order.expected
+    assert study.samples.order.blocks.tolist() == [0, 0, 1, 2, 2, 3, 3]
+    assert study.samples.order.runs.tolist() == [0, 0, 0, 1, 1, 1, 1]
     with pytest.raises(InputError, match=r"8 volumes, but .* 6 rows"):
         read(image="all.nii")
 
