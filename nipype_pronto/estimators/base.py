@@ -72,6 +72,7 @@ class KernelEstimator(BaseEstimator):
             confound_coef=np.hstack([np.empty((analysis.contrasts, 0)), *slopes]),
         )
         self.chosen_ = trained.observed.choices.chosen
+        self.notes_ = analysis.notes
         if analysis.learns_kernels:
             self._publish(kernel_weights=contributions(analysis, trained.duals[:1], None)[0])
         self.analytic_withheld_: str | None = why_no_formula(analysis) or NOT_CHECKED
@@ -115,6 +116,7 @@ class KernelEstimator(BaseEstimator):
             predictions=own._decode(predictions(decisions, len(analysis.samples.classes))),
             decisions=decisions[:, 0] if analysis.contrasts == 1 else decisions.transpose(0, 2, 1),
             folds=made.of_sample,
+            notes=analysis.notes,
         )
 
     def _analyse(

@@ -91,7 +91,7 @@ class WriteReport(Interface):
         return {"report": str(report), "results_dir": given["results_dir"]}
 
 
-@with_settings(Columns, "target", "image", "groups", "strata")
+@with_settings(Columns, "target", "image", "groups", "strata", "missing")
 @with_settings(Task, "events", "tr")
 @with_settings(Validation, "permutations", "seed")
 class PredictInputSpec(InputSpec):
@@ -122,6 +122,7 @@ class Predict(Interface):
                 regression=not model.reading.classes,
                 ids=given.get("ids"),
                 confounds=given.get("confounds"),
+                missing=given.get("missing", vars(model.reading).get("missing", ())),
                 trained=expectations(model),
             )
         else:

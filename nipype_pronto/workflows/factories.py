@@ -89,7 +89,7 @@ def init_analysis_wf(
     )
     fields = [*sample_fields, *FILES, "mesh", "out_dir"]
     fitting = names(Model) + names(Validation)
-    reading = names(Columns) + names(Task) if from_table else ["classes", "categorical"]
+    reading = names(Columns) + names(Task) if from_table else ["classes", "categorical", "missing"]
     check_options(options, list(dict.fromkeys(fields + reading + fitting)))
     # With lists, `folds` is either a setting or each sample's fold.
     presets = {
@@ -150,7 +150,8 @@ def init_prediction_wf(
     """
     fields = ["model", "table", "images", "labels", "ids", "confounds", "out_dir"]
     check_options(
-        options, [*fields, "target", "image", "groups", "strata", "events", "tr", "permutations", "seed"]
+        options,
+        [*fields, "target", "image", "groups", "strata", "missing", "events", "tr", "permutations", "seed"],
     )
     inputnode = boundary("inputnode", fields, {key: options.pop(key) for key in fields if key in options})
     outputnode = boundary("outputnode", ["results_dir", *SCORED])

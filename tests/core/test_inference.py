@@ -168,7 +168,7 @@ def test_the_analytic_map_is_the_formula_on_the_prepared_features(settings):
 
 
 def near_copy(X):
-    return np.vstack([X[:-1], X[0] + 0.03 * X[-1]])
+    return np.vstack([X[:-1], X[-3] + 0.03 * X[-1]])
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def near_copy(X):
     [
         (lambda X: X * 0.001, {"cost": 1}, "margin is soft"),
         (lambda X: X, {"cost": 1, "normalise": True}, "margin is soft"),
-        (near_copy, {}, "nearly copies"),
+        (near_copy, {}, "not independent"),
         (lambda X: X[:, :60], {}, "do not far outnumber"),
     ],
 )

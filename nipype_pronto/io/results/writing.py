@@ -66,7 +66,12 @@ def write_results(
         "significant": tested.significant,
         "maps": weighed.maps + tested.maps,
         "left_out": study.left_out,
-        "notes": [*study.notes, *(note for store in stores for note in store.notes), *kernels.notes],
+        "notes": [
+            *study.notes,
+            *analysis.notes,
+            *(note for store in stores for note in store.notes),
+            *kernels.notes,
+        ],
         "cautions": summary.cautions(fit, analysis, shuffles),
         "quality": summary.describe_quality(fit, analysis, whole_kernels),
         "settings": summary.describe_settings(fit, settings) | kernels.settings,
