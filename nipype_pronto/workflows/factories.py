@@ -150,7 +150,8 @@ def init_prediction_wf(
     """
     fields = ["model", "table", "images", "labels", "ids", "confounds", "out_dir"]
     check_options(
-        options, [*fields, "target", "image", "groups", "strata", "events", "tr", "permutations", "seed"]
+        options,
+        [*fields, "target", "image", "groups", "strata", "missing", "events", "tr", "permutations", "seed"],
     )
     inputnode = boundary("inputnode", fields, {key: options.pop(key) for key in fields if key in options})
     outputnode = boundary("outputnode", ["results_dir", *SCORED])

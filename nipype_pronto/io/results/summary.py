@@ -158,8 +158,8 @@ def describe_settings(fit: Fit, validation: Validation) -> dict[str, Any]:
 
 
 def notes(analysis: Analysis, validated: Validated, check: Check | None) -> list[str]:
-    """Where the folds, the scores or the analytic map are not the usual ones."""
-    found = list(validated.folds.notes)
+    """Where the design, the folds, the scores or the analytic map are not the usual ones."""
+    found = [*analysis.notes, *validated.folds.notes]
     if validated.offsets.any():
         scores = "the scores" if analysis.samples.classes else "the correlation"
         found.append(
