@@ -1,7 +1,7 @@
 """Studies with no effect, in designs and with options drawn so that every pair of them meets.
 
-An option joins by its declaration in `settings.py`: a switch, its `choices`, or its `examples`, which name the
-columns of the simulated table. `benchmarks/calibration.py` runs the whole sweep.
+An option joins by its declaration in `settings.py`: a switch, its `choices`, or its `examples`, which name
+the columns of the simulated table. `benchmarks/calibration.py` runs the whole sweep.
 """
 
 import tempfile
@@ -13,10 +13,9 @@ import numpy as np
 from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
 from scipy.stats import binom, ttest_1samp
 
-from nipype_pronto.core.analysis import check_model
-from nipype_pronto.core.averaging import average_samples, averaging_codes
 from nipype_pronto.core.folds import make_folds
 from nipype_pronto.core.machines import MACHINES, build_machine
+from nipype_pronto.core.preparation import prepare
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.table.study import control_class, read_study
 from nipype_pronto.io.table.tables import write_table
@@ -136,22 +135,25 @@ def read(cell, rng):
     return X, study if blocks is None else replace(study, samples=replace(study.samples, blocks=blocks))
 
 
-def measure(cell, seed):
-    """Every kind of p-value in one study: whether it rejects, or the share that do."""
+def analyse(cell, seed):
     X, study = read(cell, np.random.default_rng(seed))
     regions = np.digitize(np.arange(X.shape[1]), X.shape[1] * np.array([1, 2, 4, 8]) // 16)
-    analysis = analysis_of(
+    return analysis_of(
         X,
         study.samples,
         regions if cell["atlas"] else None,
         control_class(study, cell["controls"]),
         **vars(pick(Model, cell)),
     )
-    result = infer(analysis, PERMUTATIONS, analytic=True, seed=seed[-1], min_p=cell["min_p"])
+
+
+def rejections(analysis, cell, seed):
+    """Every kind of p-value: whether it rejects, or the share that do."""
+    result = infer(analysis, PERMUTATIONS, analytic=True, seed=seed, min_p=cell["min_p"])
     maps, found = result.maps[0], {}
     # Groups that differ in variance can truly be told apart, so only their maps have a null hypothesis.
     if cell["images"] != "unequal variance":
-        tested = validate(analysis, PERMUTATIONS, seed[-1], folds=cell["folds"], repeats=cell["repeats"])
+        tested = validate(analysis, PERMUTATIONS, seed, folds=cell["folds"], repeats=cell["repeats"])
         found = {name: p <= LEVEL for name, p in tested.pvalues.items()}
     found |= {"voxels": np.mean(maps["p"] <= LEVEL)}
     found |= {"family-wise": maps["p_fwe"].min() <= LEVEL, "FDR": maps["p_fdr"].min() <= LEVEL}
@@ -165,11 +167,11 @@ def measure(cell, seed):
 
 
 def run_studies(cell, seeds):
-    """Each measure's values over the studies. One that the product refuses makes no claim, and is left out."""
+    """Each measure's values over the studies. One that the product refuses makes no claim."""
     values = {}
     for seed in seeds:
         try:
-            for name, value in measure(cell, seed).items():
+            for name, value in rejections(analyse(cell, seed), cell, seed[-1]).items():
                 values.setdefault(name, []).append(float(value))
         except InputError:
             continue
@@ -215,11 +217,10 @@ def is_possible(cell):
     if cell["scans"] == "unnamed repeats" and cell["images"] == "few features":
         return False  # So few features identify nobody.
     try:
-        build_machine(model := pick(Model, cell))
-        samples = read(cell, np.random.default_rng(0))[1].samples
-        check_model(samples, model)
-        codes = averaging_codes(samples, model.average)
-        make_folds(samples if codes is None else average_samples(samples, codes), pick(Validation, cell))
+        build_machine(pick(Model, cell))
+        analysis = analyse(cell, 0)
+        train = np.flatnonzero(make_folds(analysis.samples, pick(Validation, cell)).of_sample[0])
+        prepare(analysis, train, train[:0], analysis.samples.target)
     except InputError:
         return False
     return True

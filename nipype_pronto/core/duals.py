@@ -29,8 +29,8 @@ class Duals:
     """(B, C, M) for MKL, else (B, C, 1): cov(each kernel's term, target) / var(target), in training."""
     length: Floats
     """(B, C): ‖w‖, on the machine's features."""
-    kernel_lengths: Floats
-    """(B, C, M) for MKL, else (B, C, 1): the length of each kernel's weights, were its β 1."""
+    even_length: Floats
+    """(B, C): the same, were every β 1."""
     cancellation: Floats
     """(B, C): how much larger the terms of a weight are than their sum."""
     scales: Floats
@@ -74,7 +74,7 @@ def carry_back(analysis: Analysis, prepared: Prepared, solution: Solution, targe
         weights.reshape(*shape, -1),
         (used * explained / np.where(spread > 0, spread, np.inf)).reshape(*shape, -1),
         np.sqrt(total).reshape(shape),
-        np.sqrt(np.maximum(squared, 0)).reshape(*shape, -1),
+        np.sqrt(np.maximum(squared, 0).sum(axis=1)).reshape(shape),
         np.sqrt(terms / np.where(total > 0, total, np.inf)).reshape(shape),
         np.tile(prepared.scales, (shape[0], 1)),
         np.tile(prepared.scaling_rows, (shape[0], 1)),
@@ -119,11 +119,9 @@ class Projector:
 
 
 def tested_weights(analysis: Analysis, duals: Duals, view: int) -> Projector:
-    """What permutations test: w / ‖w‖, or under MKL each weight over the length of its own kernel's.
+    """What permutations test: w / ‖w‖, with every β taken as 1.
 
-    β would otherwise raise every feature of a heavy region, also those with no effect.
+    Under MKL, β would raise all the features of a heavy region, also those with no effect.
     """
-    if analysis.learns_kernels:
-        lengths = np.where(duals.kernel_lengths > 0, duals.kernel_lengths, np.inf)
-        duals = replace(duals, kernel_weights=1 / lengths, length=np.ones_like(duals.length))
-    return Projector(analysis, duals, view, raw=False)
+    even = replace(duals, kernel_weights=np.ones_like(duals.kernel_weights), length=duals.even_length)
+    return Projector(analysis, even, view, raw=False)

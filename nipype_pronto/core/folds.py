@@ -139,7 +139,7 @@ def _deal(samples: Samples, count: int, repeats: int, seed: int) -> Ints:
         kinds = combine(*contents.T)
     else:
         kinds = np.argsort(np.argsort(group_means(groups, samples.target), kind="stable"))
-        contents = np.eye(3)[3 * kinds // len(kinds)]
+        contents = np.eye(3, dtype=bool)[3 * kinds // len(kinds)]
     bundles, lots, made = np.empty_like(first), rng.random(len(first)), 0
     for members in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
         own = kinds[members]

@@ -51,7 +51,7 @@ class Shuffles:
         if draws.start == 0:
             donors[0] = own
         weights = None
-        if self.moving_weights is not None:
+        if self.moving_weights is not None and self.samples.weights is not None:
             weights = self.samples.weights * (self.moving_weights[donors] / self.moving_weights[own])
         return Labels(self.labels[donors], weights)
 

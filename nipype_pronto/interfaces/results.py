@@ -135,7 +135,7 @@ class Predict(Interface):
                 regression=not model.reading.classes,
                 ids=given.get("ids"),
                 confounds=given.get("confounds"),
-                missing=given.get("missing", vars(model.reading).get("missing", ())),
+                missing=given.get("missing", model.reading.missing),
                 trained=expectations(model),
             )
         else:

@@ -20,7 +20,7 @@ _LENGTH = "the mean squared length of a centred training sample"
 DEFAULT_PENALTIES = {
     "svm": f"C was the number of features, or 10,000 if that is less, divided by {_LENGTH}",
     "logistic": f"C was 30 divided by {_LENGTH}",
-    "svr": f"C was 10 times the SD of the training targets, divided by {_LENGTH}",
+    "svr": f"C was 5 times the SD of the training targets, divided by {_LENGTH}",
     "krr": "The ridge penalty was chosen by leaving out one training sample, or group, at a time",
     "gpr": "The kernel's scale and the noise were set by the training samples' restricted likelihood",
     "gpc": "The kernel's scale was set by the training samples' marginal likelihood (Laplace approximation)",
@@ -226,12 +226,13 @@ class Methods:
         if settings["permutations"]:
             folds_bind = bool(summary["tuning"]) and summary["folds"]["groups"] > 5
             folds_bind = summary["shuffles"]["maps"].get("within_folds", folds_bind)
-            own = "its kernel's " * (settings["mkl"] is not None and summary["format_version"] > 1) or "the "
+            count = counted(settings["permutations"], "permutations")
+            even = " with equal kernel weights" * bool(settings["mkl"] and summary["format_version"] > 1)
             within = " and ".join(["the tuning folds"] * folds_bind + self._strata())
             yield (
-                f"Each weight, divided by the length of {own}weight vector, was compared two-sidedly with "
-                f"its values in refits of the final model to "
-                f"{counted(settings['permutations'], 'permutations')} of the labels{within and ' within ' + within}."
+                f"Each weight{even}, divided by the length of the weight vector, was compared "
+                f"two-sidedly with its values in refits of the final model to {count} "
+                f"of the labels{within and ' within ' + within}."
             )
             if settings["min_p"] and settings["min_p"] * (settings["permutations"] + 1) < 1:
                 yield (

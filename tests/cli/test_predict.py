@@ -232,3 +232,15 @@ def test_the_cohorts_shuffles_get_the_labelled_rows_confounds(tiny, model, tmp_p
     predict(model.folder, tiny.write("some.tsv", group=labels), tmp_path)
     age, site = seen[0].confounds
     assert age.values.ravel().tolist() == tiny.columns["age"][4:].tolist() and len(site.values) == 26
+
+
+def test_rescans_in_a_new_cohort_are_shuffled_together(tiny, tmp_path):
+    model = run(tiny.table, tmp_path / "model").folder
+    new = make_study(tmp_path / "new", n=24, seed=3, effect=0)
+    rng = np.random.default_rng(0)
+    for row in range(12, 24):
+        save(new.values[row - 12] + rng.normal(0, 0.2, new.values.shape[1:]).astype("f4"), new.images[row])
+    found = predict(model, new.write(participant_id=None), tmp_path / "found")
+    declared = predict(model, new.write(participant_id=np.arange(24) % 12), tmp_path / "declared")
+    assert found.table("predictions")["unit"] == declared.table("predictions")["unit"]
+    assert found.summary["score_pvalues"] == pytest.approx(declared.summary["score_pvalues"], abs=0.06)

@@ -9,10 +9,12 @@ import sys
 import nibabel as nb
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 from studies import AFFINE, EFFECT, SHAPE, command, decisions, make_study, run, save, volume
 
 from nipype_pronto.io.saved import Results
+from nipype_pronto.report.predictions import read_predictions, score_intervals
 
 
 def libsvm(X, y, train, cost, weight=None):
@@ -266,7 +268,7 @@ def test_rows_left_out_identical_scans_and_few_shuffles_are_reported(tmp_path, c
     results = run(table, tmp_path / "out", "--folds", 5, "--confounds", "age", permutations=500)
     printed, quality = capsys.readouterr().out, results.summary["quality"]
     assert "sub-11" in printed and results.summary["left_out"][0]["row"] == 13
-    assert "sub-00 and sub-02" in printed and "only 32 distinct shuffles for the scores" in printed
+    assert "sub-00 and sub-02" in printed and "only 252 distinct shuffles for the scores" in printed
     assert quality["outliers"][0]["id"] == "sub-05" and quality["confounds"][0]["r"] > 0.9
 
 
@@ -353,3 +355,17 @@ def test_the_demo_finds_its_effect(tmp_path):
     found = volume(results, "p_fwe") <= 0.05
     assert results.summary["scores"]["balanced_accuracy"] > 0.85
     assert np.mean(found[effect]) > 0.5 and np.mean(effect[found]) > 0.95
+
+
+def test_scores_that_allow_for_the_folds_baselines_reach_the_report_and_the_comparison(tmp_path):
+    study = make_study(tmp_path, n=20, effect=0)
+    shrunk = run(study.table, tmp_path / "shrunk", "--folds", "loo", "--cost", "1e-7")
+    table = shrunk.table("predictions")
+    scored = np.array(table["decision"], float) - np.array(table["offset"], float)
+    assert roc_auc_score(np.array(table["observed"]) == "patient", scored) == pytest.approx(
+        shrunk.summary["scores"]["auc"], abs=0.02
+    )
+    low, high = score_intervals(read_predictions(shrunk))["auc"]
+    assert low < shrunk.summary["scores"]["auc"] < high and shrunk.summary["scores"]["auc"] > 0.15
+    other = run(study.table, tmp_path / "other", "--folds", "loo")
+    assert command("compare", shrunk.folder, other.folder, "--out", tmp_path / "comparison") == 0

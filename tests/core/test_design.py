@@ -38,7 +38,10 @@ def test_folds_are_stratified_and_split_no_participant(seed, count):
             for c in range(3)
         ]
     )
-    assert np.ptp(people, axis=1).max() <= 1 and np.ptp(people.sum(axis=0)) <= 1
+    assert np.ptp(people, axis=1).max() <= 3 and people.sum(axis=0).min() > 0
+    folds = make_folds(replace(samples, strata=None), Validation(folds=count, seed=seed)).of_sample[0]
+    for members in samples.target == np.arange(3)[:, None]:
+        assert np.ptp([len(set(samples.groups[members & (folds == f)])) for f in range(count)]) <= 1
 
 
 @quick
@@ -84,7 +87,7 @@ def test_shuffles_are_uniform():
 
 def test_leave_one_out_does_not_bind_the_shuffles_and_weights_follow_labels():
     samples = samples_of(np.arange(12) % 2, weights=np.arange(12) % 2 + 1.0)
-    shuffles = Shuffles(samples, 0, make_folds(samples, Validation(folds="loo")).of_sample[0])
+    shuffles = Shuffles(samples, 0, make_folds(samples, Validation(folds="loo")).limits)
     assert shuffles.distinct == 924
     np.testing.assert_allclose(shuffles[0:9].weights, shuffles[0:9].target + 1)
 
@@ -102,7 +105,7 @@ def test_the_order_of_the_rows_changes_neither_folds_nor_shuffles():
 @pytest.mark.parametrize(
     ("more", "validation", "message"),
     [
-        ({}, {}, "Class 'b' is too small for 10 folds: it has 4"),
+        ({}, {"folds": 10}, "Class 'b' is too small for 10 folds: it has 4"),
         ({}, {"folds": 1}, "Cannot make 1 folds"),
         ({}, {"folds": "loo", "repeats": 2}, "--repeats needs a number of folds"),
         ({"folds": np.arange(24) // 12, "fold_names": ("x", "y")}, {}, "Class 'b' is all in fold y"),

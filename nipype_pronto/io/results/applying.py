@@ -8,10 +8,14 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.averaging import average_samples, averaging_codes
+from nipype_pronto.core.dependence import allow_for, find_dependence
+from nipype_pronto.core.features import ArrayFeatures
 from nipype_pronto.core.grouping import combine
+from nipype_pronto.core.kernels import compute_kernels
 from nipype_pronto.core.samples import Samples
 from nipype_pronto.core.scores import compute_scores, score_pvalue
 from nipype_pronto.core.shuffles import Shuffles
+from nipype_pronto.core.views import View
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.features.ranges import UnitCheck
 from nipype_pronto.io.features.reading import read_samples
@@ -27,6 +31,8 @@ from nipype_pronto.io.table.study import Study, Trained, read_study
 from nipype_pronto.io.table.tables import write_table
 from nipype_pronto.settings import Columns, Task, Validation, pick
 
+COMPARED_FEATURES = 2048
+"""Enough to tell which of the new samples are alike."""
 UNCALIBRATED = "This model was saved in format 1, with no calibration. Train it again to quote probabilities."
 
 
@@ -73,13 +79,16 @@ def predict(
         samples = average_samples(samples, codes)
     design = predictor.coding.design(samples.confounds, np.arange(len(samples)))
     terms = np.zeros((len(samples), len(predictor.intercept) + 1 + len(predictor.stages[0].directions)))
-    problems = []
+    problems, views = [], []
     for stage, saved, modality in zip(predictor.stages, model.modalities, modalities, strict=True):
         names = feature_names(saved.name, saved.space, saved.indices)
         units = UnitCheck(saved.ranges, stage.mean, stage.factors, _most_trained(model), names)
         # Rows wait only until the rest of their average has been read.
         sizes, waiting = np.bincount(codes), dict[int, list[Floats]]()
+        some = slice(None, None, -(-len(saved.indices) // COMPARED_FEATURES))
+        sketch = np.empty((len(codes), len(saved.indices[some])), np.float32)
         for rows, values in read_samples(modality, saved.space, saved.indices, notes):
+            sketch[rows] = (values[:, some] - stage.mean[some]) * stage.factors[some]
             units.add(rows.tolist(), values)
             for code, row in zip(codes[np.asarray(rows)].tolist(), values, strict=True):
                 waiting.setdefault(code, []).append(row)
@@ -89,8 +98,27 @@ def predict(
                 )
                 terms[ready] += stage.project(means, design[ready])
         problems += units.problems(saved.name, modality.labels() if modality.sources else study.samples.ids)
+        views.append(ArrayFeatures(sketch))
     raise_problems(problems)
+    if model.reading.average == "none" and np.count_nonzero(~np.isnan(samples.target)) > 2:
+        samples = _with_dependence(samples, views, [] if notes is None else notes)
     return samples, *predictor.decide(terms)
+
+
+def _with_dependence(samples: Samples, sketches: list[ArrayFeatures], notes: list[str]) -> Samples:
+    """The samples with the participants and blocks that their features show, as in training."""
+    views = [View("", features, compute_kernels(features)) for features in sketches]
+    searched = replace(samples, target=np.nan_to_num(samples.target, nan=len(samples.classes)))
+    try:
+        bound = allow_for(searched, find_dependence(searched, views))[0]
+    except InputError as error:  # The predictions stand. With every sample a stratum, no label moves.
+        notes.append(f"The scores cannot be tested, and get a p-value of 1. {error}")
+        return replace(samples, strata=np.arange(len(samples)))
+    if (count := len(np.unique(bound.group_codes))) < len(np.unique(samples.group_codes)):
+        notes.append(
+            f"The samples are not independent. The p-values allow for the {count} groups that they form."
+        )
+    return replace(bound, target=samples.target)
 
 
 def _most_trained(model: SavedModel) -> int:

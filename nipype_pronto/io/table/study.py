@@ -255,7 +255,7 @@ def _with_design(
     table, runs, order, people = chosen.table, chosen.runs, chosen.order, samples.participants
     # A new cohort has no folds, so what is said about them does not apply.
     on_folds = Findings() if request.trained else found
-    # Nor has it a kernel to decide by, so a 4-D file is a time series if its design suggests one.
+    # Its blocks may be averaged before they are seen, so a 4-D file is a series if its design suggests one.
     stacked = roles.participant is None and any(not spec.columns for spec in roles.images)
     suggested = order.expected or (stacked and is_block_design(samples, order))
     series = order.certain or bool(request.trained and suggested)
@@ -283,7 +283,7 @@ def _with_design(
         found.notes.append(
             f"Neighbouring volumes of one label form {order.blocks.max() + 1} blocks, shuffled whole."
         )
-    if request.trained:
+    if request.trained and series:
         return samples
     if grouping.repeats(people):
         assert people is not None
