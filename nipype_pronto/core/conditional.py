@@ -65,7 +65,7 @@ class ConditionalPermutations:
 
     def donors(self, n_draws: int, uniforms: Callable[[int], Floats]) -> Ints:
         """(draws, units): whose label each unit gets. `uniforms(n)` gives (n, draws) random numbers."""
-        donors, excess = (np.repeat(part, n_draws, axis=1) for part in self.start)
+        donors, excess = self.start[0].repeat(n_draws, axis=1), self.start[1].repeat(n_draws, axis=1)
         return self._run(donors, excess, self.sweeps, uniforms)[0].T
 
     def _run(
