@@ -77,7 +77,7 @@ def pick(record: type[Record], options: Mapping[str, Any]) -> Record:
 
 
 @dataclass(frozen=True)
-class Columns(Settings):
+class TableSettings(Settings):
     """What to read from the table."""
 
     target: str | None = setting(None, "column to predict", metavar="COLUMN")
@@ -124,7 +124,7 @@ class Columns(Settings):
 
 
 @dataclass(frozen=True)
-class Task(Settings):
+class TaskSettings(Settings):
     """How task fMRI runs become samples."""
 
     events: str | None = setting(
@@ -143,7 +143,7 @@ class Task(Settings):
 
 
 @dataclass(frozen=True)
-class Model(Settings):
+class ModelSettings(Settings):
     """The machine and the operations before it."""
 
     machine: Any = setting(
@@ -200,7 +200,7 @@ class Model(Settings):
 
 
 @dataclass(frozen=True)
-class Validation(Settings):
+class ValidationSettings(Settings):
     """Folds and permutations."""
 
     folds: int | str | None = setting(

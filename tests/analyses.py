@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from nipype_pronto.core.analysis import assemble
-from nipype_pronto.core.features import ArrayFeatures
-from nipype_pronto.core.folds import make_folds
-from nipype_pronto.core.inference import compare_with_shuffles, conclude
-from nipype_pronto.core.kernels import compute_kernels
-from nipype_pronto.core.predictor import build_predictor
-from nipype_pronto.core.samples import Covariate, Samples
-from nipype_pronto.core.training import needed_draws, train
-from nipype_pronto.core.validation import cross_validate
-from nipype_pronto.core.views import Regions, View
-from nipype_pronto.core.weights import recover_weights
-from nipype_pronto.settings import Model, Validation
+from nipype_pronto.core.data.features import ArrayFeatures
+from nipype_pronto.core.data.modalities import Modality, Regions
+from nipype_pronto.core.data.samples import Covariate, Samples
+from nipype_pronto.core.inference.voxels import compare_with_shuffles, conclude
+from nipype_pronto.core.model.analysis import assemble
+from nipype_pronto.core.model.prediction import build_predictor
+from nipype_pronto.core.model.training import needed_draws, train
+from nipype_pronto.core.model.weights import recover_weights
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.settings import ModelSettings, ValidationSettings
 
 CLASSIFIERS = ("svm", "logistic", "gpc")
 REGRESSORS = ("krr", "svr", "gpr", "rvr")
@@ -44,23 +44,23 @@ def samples_of(target, regression=False, **more):
 
 def analysis_of(X, samples, regions=None, control_class=None, **settings):
     """`X` is an array or a list of modalities, and `regions` the first one's region of each feature."""
-    model, views = Model(**settings), []
+    model, views = ModelSettings(**settings), []
     for index, values in enumerate(X if isinstance(X, list) else [X]):
         named = None
         if regions is not None and index == 0:
             named = Regions(tuple(f"r{code}" for code in range(regions.max() + 1)), regions)
-        view = View(f"m{index}", ArrayFeatures(values), [], named, split=model.mkl is not None)
+        view = Modality(f"m{index}", ArrayFeatures(values), [], named, split=model.mkl is not None)
         views.append(replace(view, kernels=compute_kernels(view.features, view.part_of)))
     return assemble(samples, views, model, control_class)
 
 
 def validate(analysis, permutations=0, seed=0, **settings):
-    folds = make_folds(analysis.samples, Validation(seed=seed, **settings))
+    folds = make_folds(analysis.samples, ValidationSettings(seed=seed, **settings))
     return cross_validate(analysis, folds, range(permutations + 1), seed)
 
 
 def infer(analysis, permutations=99, analytic=False, **settings):
-    validation = Validation(permutations=permutations, **settings)
+    validation = ValidationSettings(permutations=permutations, **settings)
     draws = needed_draws(analysis, permutations) if analytic else range(permutations + 1)
     trained = train(analysis, draws, validation.seed, analytic)
     return conclude(analysis, trained, validation, compare_with_shuffles(analysis, trained, validation))

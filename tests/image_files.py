@@ -4,9 +4,9 @@ import nibabel as nb
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from nipype_pronto.io.features.masking import mask_shard
-from nipype_pronto.io.features.store import gather_shards
-from nipype_pronto.io.sources import Modality, Source
+from nipype_pronto.io.store.masking import mask_shard
+from nipype_pronto.io.store.store import gather_shards
+from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 
 AFFINE = np.array([[2.0, 0, 0, -10], [0, 2.5, 0, -12], [0, 0, 3, -6], [0, 0, 0, 1]])
 SHAPE = (6, 7, 5)
@@ -49,11 +49,13 @@ def samples_of(kind, n, seed=0):
 def modality_of(paths):
     """One sample per path, or per pair of paths."""
     pairs = [path if isinstance(path, tuple) else (path,) for path in paths]
-    return Modality("image", tuple(Source(tuple(map(str, pair)), (i,)) for i, pair in enumerate(pairs)))
+    return ModalitySource(
+        "image", tuple(SampleFile(tuple(map(str, pair)), (i,)) for i, pair in enumerate(pairs))
+    )
 
 
 def build(samples, folder, mask=None, threshold=None, shards=1):
-    modality = samples if isinstance(samples, Modality) else modality_of(samples)
+    modality = samples if isinstance(samples, ModalitySource) else modality_of(samples)
     mask, work = mask and str(mask), folder / f"work{shards}"
     return gather_shards(
         [mask_shard(modality, mask, threshold, work, (i, shards)) for i in range(shards)], work

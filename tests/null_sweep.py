@@ -13,13 +13,13 @@ import numpy as np
 from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
 from scipy.stats import binom, ttest_1samp
 
-from nipype_pronto.core.folds import make_folds
 from nipype_pronto.core.machines import MACHINES, build_machine
-from nipype_pronto.core.preparation import prepare
+from nipype_pronto.core.preprocessing.fold import prepare
+from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.table.study import control_class, read_study
-from nipype_pronto.io.table.tables import write_table
-from nipype_pronto.settings import Columns, Model, Task, Validation, pick
+from nipype_pronto.io.study.reading import control_class, read_study
+from nipype_pronto.io.study.tables import write_table
+from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, pick
 
 LEVEL = 0.05
 PERMUTATIONS = 39
@@ -45,7 +45,7 @@ AFFORDABLE = 120
 def option_levels():
     """Each option's values, its default first."""
     levels = {}
-    for record in (Columns, Model, Validation):
+    for record in (TableSettings, ModelSettings, ValidationSettings):
         for one in fields(record):
             rules = one.metadata
             others = (True,) if rules["kind"] is bool else rules.get("choices", rules.get("examples", ()))
@@ -126,10 +126,10 @@ def read(cell, rng):
         write_table(table := Path(folder, "samples.tsv"), columns)
         study = read_study(
             table,
-            pick(Columns, cell | {"target": "label", "features": ["one"], "categorical": coded}),
-            Task(),
+            pick(TableSettings, cell | {"target": "label", "features": ["one"], "categorical": coded}),
+            TaskSettings(),
             regression=cell["machine"] in REGRESSORS,
-            fold_column=pick(Validation, cell).fold_column,
+            fold_column=pick(ValidationSettings, cell).fold_column,
             controls=cell["controls"],
         )
     return X, study if blocks is None else replace(study, samples=replace(study.samples, blocks=blocks))
@@ -143,7 +143,7 @@ def analyse(cell, seed):
         study.samples,
         regions if cell["atlas"] else None,
         control_class(study, cell["controls"]),
-        **vars(pick(Model, cell)),
+        **vars(pick(ModelSettings, cell)),
     )
 
 
@@ -217,9 +217,9 @@ def is_possible(cell):
     if cell["scans"] == "unnamed repeats" and cell["images"] == "few features":
         return False  # So few features identify nobody.
     try:
-        build_machine(pick(Model, cell))
+        build_machine(pick(ModelSettings, cell))
         analysis = analyse(cell, 0)
-        train = np.flatnonzero(make_folds(analysis.samples, pick(Validation, cell)).of_sample[0])
+        train = np.flatnonzero(make_folds(analysis.samples, pick(ValidationSettings, cell)).of_sample[0])
         prepare(analysis, train, train[:0], analysis.samples.target)
     except InputError:
         return False

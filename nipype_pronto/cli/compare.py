@@ -4,15 +4,15 @@ from argparse import Namespace
 from itertools import groupby
 from math import isnan
 
+from nipype_pronto.analysis.comparison import Comparison, compare_runs
 from nipype_pronto.cli.kept import announcing_kept
-from nipype_pronto.core.comparison import CONFIDENCE
-from nipype_pronto.core.scores import LOWER_IS_BETTER
+from nipype_pronto.core.validation.comparison import CONFIDENCE
+from nipype_pronto.core.validation.scores import LOWER_IS_BETTER
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results.comparison import Comparison, compare_runs
 from nipype_pronto.io.results.integrity import check_unchanged
 from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
-from nipype_pronto.io.table.tables import write_table
-from nipype_pronto.report.names import SCORE_NAMES
+from nipype_pronto.io.study.tables import write_table
+from nipype_pronto.report.text.names import SCORE_NAMES
 
 TABLE, FIGURE = "comparison.tsv", "comparison.png"
 
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> None:
         # Checked under the folder's lock, so that no run can finish there in between.
         if (out / COMPLETE_MARK).exists():
             raise InputError(f"{out} holds results, which a comparison is no part of. Choose another --out.")
-        from nipype_pronto.report.comparison import draw_comparison
+        from nipype_pronto.report.figures.comparison import draw_comparison
 
         write_table(folder / TABLE, comparison.table())
         draw_comparison(comparison, folder / FIGURE)

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from nipype_pronto import __version__
-from nipype_pronto.settings import Columns, Model, Settings, Task, Validation, flag
+from nipype_pronto.settings import (
+    ModelSettings,
+    Settings,
+    TableSettings,
+    TaskSettings,
+    ValidationSettings,
+    flag,
+)
 
 GRAPH_STYLES = ("hierarchical", "colored", "flat", "orig", "exec")
 
@@ -34,9 +41,9 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("table", type=Path, metavar="TABLE", help="the new samples; labels are optional")
     predict.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the predictions")
     reading = predict.add_argument_group("where the new table differs from the training table")
-    _add_settings(reading, Columns, "target", "image", "groups", "strata", "missing")
-    _add_settings(reading, Task, "events", "tr")
-    _add_settings(predict, Validation, "permutations", "seed")
+    _add_settings(reading, TableSettings, "target", "image", "groups", "strata", "missing")
+    _add_settings(reading, TaskSettings, "events", "tr")
+    _add_settings(predict, ValidationSettings, "permutations", "seed")
     predict.add_argument(
         "--nprocs", type=_positive, metavar="N", help="cores to use (default: the allocation's)"
     )
@@ -61,7 +68,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     run.usage = "%(prog)s TABLE --target COLUMN --out DIR [options]"
     run.add_argument("table", type=Path, metavar="TABLE", help="a row per sample: .tsv, .csv or .xlsx")
     run.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
-    _add_settings(run.add_argument_group("table"), Columns, required="target")
+    _add_settings(run.add_argument_group("table"), TableSettings, required="target")
 
     space = run.add_argument_group("masks and regions")
     space.add_argument(
@@ -78,9 +85,9 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     space.add_argument("--atlas-labels", metavar="FILE", help="region names (default: the atlas's own)")
     _add_mesh(space)
 
-    _add_settings(run.add_argument_group("model"), Model)
-    _add_settings(run.add_argument_group("validation"), Validation)
-    _add_settings(run.add_argument_group("task fMRI"), Task)
+    _add_settings(run.add_argument_group("model"), ModelSettings)
+    _add_settings(run.add_argument_group("validation"), ValidationSettings)
+    _add_settings(run.add_argument_group("task fMRI"), TaskSettings)
 
     running = run.add_argument_group("running")
     running.add_argument(

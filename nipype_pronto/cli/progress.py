@@ -10,8 +10,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from nipype_pronto.execution.watching import Watcher
 from nipype_pronto.interfaces.base import PROGRESS_FILE
-from nipype_pronto.workflows.watching import Watcher
 
 FIRST_LINE_SECONDS = 2.0
 LONGEST_SILENCE_SECONDS = 600.0

@@ -10,22 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.cli.kept import announcing_kept
-from nipype_pronto.cli.progress import progress_display
-from nipype_pronto.cli.summary import summarise
-from nipype_pronto.core.analysis import check_model
-from nipype_pronto.core.averaging import average_samples, averaging_codes
-from nipype_pronto.core.folds import make_folds
-from nipype_pronto.core.machines import build_machine
-from nipype_pronto.core.parallel import allocated_cores
-from nipype_pronto.errors import InputError
-from nipype_pronto.interfaces.base import leaves
-from nipype_pronto.interfaces.samples import read_cohort_table
-from nipype_pronto.io.features.atlas import atlas_fits, read_atlas
-from nipype_pronto.io.folders import check_outside
-from nipype_pronto.io.results.publish import check_destination, check_inputs_stay, publishing
-from nipype_pronto.io.spaces import open_space
-from nipype_pronto.io.work.sizing import (
+from nipype_pronto.analysis.sizing import (
     Size,
     available_memory_gb,
     check_disk,
@@ -33,8 +18,31 @@ from nipype_pronto.io.work.sizing import (
     masks_for,
     measure_study,
 )
-from nipype_pronto.io.work.stamps import files_read, sample_files
-from nipype_pronto.settings import Columns, Model, Task, Validation, check_needs, names, pick
+from nipype_pronto.cli.kept import announcing_kept
+from nipype_pronto.cli.progress import progress_display
+from nipype_pronto.cli.summary import summarise
+from nipype_pronto.core.machines import build_machine
+from nipype_pronto.core.model.analysis import check_model
+from nipype_pronto.core.parallel import allocated_cores
+from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
+from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.errors import InputError
+from nipype_pronto.interfaces.base import leaves
+from nipype_pronto.interfaces.samples import read_cohort_table
+from nipype_pronto.io.folders import check_outside
+from nipype_pronto.io.results.publish import check_destination, check_inputs_stay, publishing
+from nipype_pronto.io.spaces import open_space
+from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
+from nipype_pronto.io.store.stamps import files_read, sample_files
+from nipype_pronto.settings import (
+    ModelSettings,
+    TableSettings,
+    TaskSettings,
+    ValidationSettings,
+    check_needs,
+    names,
+    pick,
+)
 from nipype_pronto.workflows import Resources, init_analysis_wf, run_workflow
 from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME, PLUGINS, check_plugin
 
@@ -48,7 +56,11 @@ def main(arguments: Namespace) -> None:
     keys = [
         *FILES,
         "mask_threshold",
-        *(name for record in (Columns, Task, Model, Validation) for name in names(record)),
+        *(
+            name
+            for record in (TableSettings, TaskSettings, ModelSettings, ValidationSettings)
+            for name in names(record)
+        ),
     ]
     options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     work_dir = arguments.work_dir or arguments.out / DEFAULT_WORK
@@ -120,7 +132,7 @@ def _threads(arguments: Namespace) -> int:
 def _check_study(options: dict[str, Any]) -> tuple[Size, list[str]]:
     """The study's size and its input files, after all the checks that need no image to be read."""
     check_needs(options)
-    model, validation = pick(Model, options), pick(Validation, options)
+    model, validation = pick(ModelSettings, options), pick(ValidationSettings, options)
     regression, learns_kernels = build_machine(model).task == "regression", model.mkl is not None
     study = read_cohort_table(options | {"regression": regression, "separate_features": learns_kernels}).study
     masks = masks_for(study.modalities, options.get("mask", []))
@@ -130,7 +142,7 @@ def _check_study(options: dict[str, Any]) -> tuple[Size, list[str]]:
     codes = averaging_codes(samples, model.average)
     make_folds(samples if codes is None else average_samples(samples, codes), validation)
     if "mesh" in options:
-        from nipype_pronto.report.surfaces import read_meshes
+        from nipype_pronto.io.spaces.mesh import read_meshes
 
         read_meshes(options["mesh"])
     if atlas := options.get("atlas"):

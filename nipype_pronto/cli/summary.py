@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nipype_pronto.io.results.documents import read_document
-from nipype_pronto.report.names import SCORE_NAMES
+from nipype_pronto.report.text.names import SCORE_NAMES
 
 CORRECTIONS = {"p_fwe": "family-wise", "p_fdr": "FDR", "analytic_p_fdr": "analytic FDR"}
 MOST_ROWS_LISTED = 10

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.features import ArrayFeatures
-from nipype_pronto.core.fitting import Fitted
-from nipype_pronto.core.kernels import compute_kernels
+from nipype_pronto.core.data.features import ArrayFeatures
+from nipype_pronto.core.model.analysis import Analysis
+from nipype_pronto.core.model.fitting import Fitted
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
 from nipype_pronto.errors import InputError
 
 CHECK_SHUFFLES = 300

@@ -9,21 +9,21 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nipype_pronto.core.analysis import Analysis, assemble
 from nipype_pronto.core.analytic import why_no_formula
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.features import ArrayFeatures
-from nipype_pronto.core.folds import make_folds
-from nipype_pronto.core.inference import compare_with_shuffles, conclude
-from nipype_pronto.core.kernels import compute_kernels
-from nipype_pronto.core.predictor import build_predictor
-from nipype_pronto.core.regions import contributions
-from nipype_pronto.core.samples import Samples
-from nipype_pronto.core.scores import predictions
-from nipype_pronto.core.training import Trained, needed_draws, train
-from nipype_pronto.core.validation import cross_validate
-from nipype_pronto.core.views import Regions, View
-from nipype_pronto.core.weights import recover_weights
+from nipype_pronto.core.data.features import ArrayFeatures
+from nipype_pronto.core.data.modalities import Modality, Regions
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.inference.regions import contributions
+from nipype_pronto.core.inference.voxels import compare_with_shuffles, conclude
+from nipype_pronto.core.model.analysis import Analysis, assemble
+from nipype_pronto.core.model.prediction import build_predictor
+from nipype_pronto.core.model.training import Trained, needed_draws, train
+from nipype_pronto.core.model.weights import recover_weights
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError
 from nipype_pronto.estimators.inputs import (
     chosen_columns,
@@ -33,7 +33,7 @@ from nipype_pronto.estimators.inputs import (
     sample_weights,
     stop_scoring,
 )
-from nipype_pronto.settings import Model, Validation, pick
+from nipype_pronto.settings import ModelSettings, ValidationSettings, pick
 
 FLOAT_TYPES = (np.float64, np.float32)
 NOT_CHECKED = "The analytic p-values are checked against shuffled labels. Set permutations to get them."
@@ -65,7 +65,7 @@ class KernelEstimator(BaseEstimator):
         """
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        validation = pick(Validation, self.get_params(deep=False))
+        validation = pick(ValidationSettings, self.get_params(deep=False))
         analysis, kept = self._analyse(X, y, sample_weight, groups, confounds, strata)
         draws = needed_draws(analysis, validation.permutations) if validation.permutations else range(1)
         trained = train(analysis, draws, validation.seed, analytic=validation.permutations > 0, saved=False)
@@ -100,8 +100,8 @@ class KernelEstimator(BaseEstimator):
         y: ArrayLike,
         *,
         folds: int | str | ArrayLike | None = None,
-        repeats: int = Validation.repeats,
-        permutations: int = Validation.permutations,
+        repeats: int = ValidationSettings.repeats,
+        permutations: int = ValidationSettings.permutations,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         confounds: ArrayLike | None = None,
@@ -114,7 +114,7 @@ class KernelEstimator(BaseEstimator):
         """
         own, given = clone(self), np.ndim(folds) > 0  # type: ignore[arg-type]
         asked = {"folds": None if given else folds, "repeats": repeats, "permutations": permutations}
-        validation = pick(Validation, self.get_params(deep=False) | asked | {"min_p": None})
+        validation = pick(ValidationSettings, self.get_params(deep=False) | asked | {"min_p": None})
         analysis, kept = own._analyse(
             X, y, sample_weight, groups, confounds, strata, folds if given else None
         )
@@ -166,9 +166,9 @@ class KernelEstimator(BaseEstimator):
             confounds=covariates(confounds[kept]),
             **codes,
         )
-        view = View("X", features, [], self._regions(X.shape[1]), split=True)
+        view = Modality("X", features, [], self._regions(X.shape[1]), split=True)
         view = replace(view, kernels=compute_kernels(features, view.part_of))
-        return assemble(samples, [view], pick(Model, self._settings()), self._control_class()), kept
+        return assemble(samples, [view], pick(ModelSettings, self._settings()), self._control_class()), kept
 
     def _split(self, X: Floats, confounds: Any) -> tuple[Floats, Floats]:
         """The features, and the confounds: those among the columns of X, then those given beside it."""
@@ -189,7 +189,7 @@ class KernelEstimator(BaseEstimator):
                 "good. Use a splitter that keeps groups whole, such as cv=GroupKFold()."
             )
 
-    def _infer(self, analysis: Analysis, trained: Trained, validation: Validation) -> None:
+    def _infer(self, analysis: Analysis, trained: Trained, validation: ValidationSettings) -> None:
         inference = conclude(
             analysis, trained, validation, compare_with_shuffles(analysis, trained, validation)
         )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.samples import Covariate
+from nipype_pronto.core.data.samples import Covariate
 from nipype_pronto.errors import InputError
 
 

@@ -12,17 +12,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.modalities import Regions
 from nipype_pronto.core.machines import build_machine
-from nipype_pronto.core.scores import predictions
-from nipype_pronto.core.views import Regions
+from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError
 from nipype_pronto.estimators.base import KernelEstimator
 from nipype_pronto.estimators.inputs import coded
-from nipype_pronto.settings import Model
+from nipype_pronto.settings import ModelSettings
 
 
 def _is_probabilistic(estimator: "KernelClassifier | KernelRegressor") -> bool:
-    return build_machine(Model(machine=estimator.machine)).probabilistic
+    return build_machine(ModelSettings(machine=estimator.machine)).probabilistic
 
 
 @dataclass(eq=False, repr=False)

@@ -26,7 +26,7 @@ from nipype_pronto.core.parallel import allocated_cores, limit_threads
 from nipype_pronto.core.progress import listening
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.folders import check_outside
-from nipype_pronto.io.work.records import (
+from nipype_pronto.io.store.records import (
     RECORD,
     Origin,
     digest,
@@ -37,7 +37,7 @@ from nipype_pronto.io.work.records import (
     save_origin,
     save_record,
 )
-from nipype_pronto.io.work.stamps import code_stamp, file_stamps
+from nipype_pronto.io.store.stamps import code_stamp, file_stamps
 from nipype_pronto.settings import NEEDS, Settings, check_needs
 
 PROGRESS_FILE = "progress.json"

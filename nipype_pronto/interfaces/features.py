@@ -5,6 +5,8 @@ from typing import Any
 
 from nipype.interfaces.base import Directory, File, InputMultiObject, traits
 
+from nipype_pronto.analysis.kernels import Kernels, Stores, describe_cleaning, sum_kernels, write_kernels
+from nipype_pronto.analysis.sizing import check_disk, masks_for, measure_study
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import (
     Location,
@@ -15,14 +17,12 @@ from nipype_pronto.interfaces.base import (
     record_input,
 )
 from nipype_pronto.interfaces.samples import ImagesTrait, Sources
-from nipype_pronto.io.features.masking import mask_shard
-from nipype_pronto.io.features.store import gather_shards
-from nipype_pronto.io.table.region_names import find_region_names
-from nipype_pronto.io.table.study import Trained, study_from_lists
-from nipype_pronto.io.work.kernels import Kernels, Stores, describe_cleaning, sum_kernels, write_kernels
-from nipype_pronto.io.work.records import load_record
-from nipype_pronto.io.work.sizing import check_disk, masks_for, measure_study
-from nipype_pronto.io.work.stamps import file_stamps, sample_files
+from nipype_pronto.io.store.masking import mask_shard
+from nipype_pronto.io.store.records import load_record
+from nipype_pronto.io.store.stamps import file_stamps, sample_files
+from nipype_pronto.io.store.store import gather_shards
+from nipype_pronto.io.study.reading import ModelNeeds, study_from_lists
+from nipype_pronto.io.study.region_names import find_region_names
 
 
 class MaskImagesInputSpec(ShardedInputSpec):
@@ -59,7 +59,7 @@ class MaskImages(ShardedInterface):
         if "sources" in given:
             modalities = load_record(given["sources"], Sources).modalities
         elif "images" in given:
-            unlabelled = Trained((), {}, {})
+            unlabelled = ModelNeeds((), {}, {})
             modalities = study_from_lists(
                 given["images"], None, regression=True, trained=unlabelled
             ).modalities

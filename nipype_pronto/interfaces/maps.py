@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, traits
 
-from nipype_pronto.core.inference import compare_with_shuffles
-from nipype_pronto.core.scanning import Scanned
-from nipype_pronto.core.validation import Validated
-from nipype_pronto.core.weights import recover_weights
+from nipype_pronto.analysis.fits import Fit
+from nipype_pronto.analysis.maps import PValues, Weights, write_pvalues, write_weights
+from nipype_pronto.core.data.blocks import BlockResults
+from nipype_pronto.core.inference.voxels import compare_with_shuffles
+from nipype_pronto.core.model.weights import recover_weights
+from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
     ShardedInterface,
@@ -19,10 +21,8 @@ from nipype_pronto.interfaces.base import (
     with_settings,
 )
 from nipype_pronto.io.results.maps import MapRecord, map_files
-from nipype_pronto.io.results.steps import PValues, Weights, write_pvalues, write_weights
-from nipype_pronto.io.work.fits import Fit
-from nipype_pronto.io.work.records import load_record
-from nipype_pronto.settings import Validation
+from nipype_pronto.io.store.records import load_record
+from nipype_pronto.settings import ValidationSettings
 
 
 def files_by_stat(records: list[MapRecord], folder: Path) -> dict[str, list[str]]:
@@ -33,7 +33,7 @@ def files_by_stat(records: list[MapRecord], folder: Path) -> dict[str, list[str]
     return files
 
 
-@with_settings(Validation, "fold_maps", "exact_variances")
+@with_settings(ValidationSettings, "fold_maps", "exact_variances")
 class RecoverWeightsInputSpec(ShardedInputSpec):
     model = record_input("from a training Interface")
     validation = record_input("from CrossValidate, for sign stability and maps by fold", mandatory=False)
@@ -54,15 +54,15 @@ class RecoverWeights(ShardedInterface):
     product = "weights"
     needs: ClassVar[Mapping[str, str]] = {"fold_maps": "validation"}
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Scanned:
+    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> BlockResults:
         fit, validated = load_record(given["model"], Fit), self._validated(given)
         folds = validated.duals if validated else None
         keep_folds, exact_variances = given.get("fold_maps", False), given.get("exact_variances", False)
         return recover_weights(fit.open()[1], fit.trained, folds, keep_folds, shard, exact_variances)
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Scanned]) -> Weights:
+    def gather(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> Weights:
         fit, exact_variances = load_record(given["model"], Fit), given.get("exact_variances", False)
-        return write_weights(fit, self._validated(given), Scanned.join(parts), folder, exact_variances)
+        return write_weights(fit, self._validated(given), BlockResults.join(parts), folder, exact_variances)
 
     def more_outputs(self, record: Weights, folder: Path) -> dict[str, Any]:
         files = files_by_stat(record.maps, folder)
@@ -70,11 +70,11 @@ class RecoverWeights(ShardedInterface):
         return {"weight_maps": files["weight"], "pattern_maps": files["pattern"], "intercept": intercept}
 
     @staticmethod
-    def _validated(given: dict[str, Any]) -> Validated | None:
-        return load_record(given["validation"], Validated) if "validation" in given else None
+    def _validated(given: dict[str, Any]) -> CrossValidation | None:
+        return load_record(given["validation"], CrossValidation) if "validation" in given else None
 
 
-@with_settings(Validation, "min_p")
+@with_settings(ValidationSettings, "min_p")
 class MapPValuesInputSpec(ShardedInputSpec):
     model = record_input("from a training Interface, whose permutations are used")
 
@@ -94,14 +94,14 @@ class MapPValues(ShardedInterface):
     output_spec = MapPValuesOutputSpec
     product = "pvalues"
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Scanned:
+    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> BlockResults:
         fit = load_record(given["model"], Fit)
         settings = replace(fit.validation, min_p=given.get("min_p"))  # Checks them before the long work.
         return compare_with_shuffles(fit.open()[1], fit.trained, settings, shard)
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Scanned]) -> PValues:
+    def gather(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> PValues:
         return write_pvalues(
-            load_record(given["model"], Fit), given.get("min_p"), Scanned.join(parts), folder
+            load_record(given["model"], Fit), given.get("min_p"), BlockResults.join(parts), folder
         )
 
     def more_outputs(self, record: PValues, folder: Path) -> dict[str, Any]:

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, traits
 
-from nipype_pronto.core.folds import make_folds
+from nipype_pronto.analysis.fits import Cohort, Fit, fit_shard, join_fits
+from nipype_pronto.analysis.kernels import check_same_cleaning
 from nipype_pronto.core.parallel import split_range
-from nipype_pronto.core.validation import Validated, cross_validate
+from nipype_pronto.core.validation.cross_validation import CrossValidation, cross_validate
+from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
@@ -19,20 +21,18 @@ from nipype_pronto.interfaces.base import (
     record_input,
     with_settings,
 )
-from nipype_pronto.io.work.fits import Cohort, Fit, fit_shard, join_fits
-from nipype_pronto.io.work.kernels import check_same_cleaning
-from nipype_pronto.io.work.records import load_record
-from nipype_pronto.settings import Model, Validation, flag, pick
+from nipype_pronto.io.store.records import load_record
+from nipype_pronto.settings import ModelSettings, ValidationSettings, flag, pick
 
 
-@with_settings(Model, "tune", "normalise", "scale", "controls", "average")
-@with_settings(Validation, "permutations", "seed")
+@with_settings(ModelSettings, "tune", "normalise", "scale", "controls", "average")
+@with_settings(ValidationSettings, "permutations", "seed")
 class TrainInputSpec(ShardedInputSpec):
     kernel = record_input("from ComputeKernel")
     samples = record_input("from ReadTable or CollectSamples")
 
 
-@with_settings(Model, "machine", "cost", "ridge", "epsilon", "class_weight", "mkl")
+@with_settings(ModelSettings, "machine", "cost", "ridge", "epsilon", "class_weight", "mkl")
 class TrainModelInputSpec(TrainInputSpec):
     def also_read(self) -> object:
         """A MapNode over `machine` does not ask its items whether they always run."""
@@ -41,12 +41,12 @@ class TrainModelInputSpec(TrainInputSpec):
         return uuid.uuid4().hex if unseen else None
 
 
-@with_settings(Model, "cost", "class_weight")
+@with_settings(ModelSettings, "cost", "class_weight")
 class TrainSVMInputSpec(TrainInputSpec):
     pass
 
 
-@with_settings(Model, "ridge")
+@with_settings(ModelSettings, "ridge")
 class TrainKRRInputSpec(TrainInputSpec):
     pass
 
@@ -82,12 +82,12 @@ class TrainModel(ShardedInterface):
         return not isinstance(self.inputs.given().get("machine", ""), str)
 
     def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Fit | None:
-        model = pick(Model, self.defaults | given)
+        model = pick(ModelSettings, self.defaults | given)
         cohort: Cohort = load_record(given["samples"], Cohort)
         check_same_cleaning(given["kernel"], cohort.study.modalities)
         if cohort.study.samples.controls is not None and cohort.controls:
             _check_as_read("controls", model.controls, cohort.controls)
-        return fit_shard(given["samples"], given["kernel"], model, pick(Validation, given), shard)
+        return fit_shard(given["samples"], given["kernel"], model, pick(ValidationSettings, given), shard)
 
     def gather(self, given: dict[str, Any], folder: Path, parts: list[Fit | None]) -> Fit:
         return join_fits(parts)
@@ -116,7 +116,7 @@ class TrainMKL(TrainModel):
     defaults: ClassVar[dict[str, Any]] = {"mkl": 1.0}
 
 
-@with_settings(Validation, "folds", "repeats")
+@with_settings(ValidationSettings, "folds", "repeats")
 class CrossValidateInputSpec(ShardedInputSpec):
     model = record_input("from a training Interface, whose settings, permutations and seed apply")
 
@@ -134,7 +134,9 @@ class CrossValidate(ShardedInterface):
     output_spec = CrossValidateOutputSpec
     product = "validation"
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Validated | None:
+    def compute_part(
+        self, given: dict[str, Any], folder: Path, shard: tuple[int, int]
+    ) -> CrossValidation | None:
         fit: Fit = load_record(given["model"], Fit)
         settings = replace(fit.validation, folds=given.get("folds"), repeats=given.get("repeats", 1))
         analysis = fit.open()[1]
@@ -147,8 +149,10 @@ class CrossValidate(ShardedInterface):
             else None
         )
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Validated | None]) -> Validated:
-        return Validated.join([part for part in parts if part])
+    def gather(
+        self, given: dict[str, Any], folder: Path, parts: list[CrossValidation | None]
+    ) -> CrossValidation:
+        return CrossValidation.join([part for part in parts if part])
 
-    def more_outputs(self, record: Validated, folder: Path) -> dict[str, Any]:
+    def more_outputs(self, record: CrossValidation, folder: Path) -> dict[str, Any]:
         return {"scores": record.scores, "score_pvalues": record.pvalues}

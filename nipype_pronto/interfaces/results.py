@@ -6,19 +6,19 @@ from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
 
+from nipype_pronto.analysis.fits import Fit
+from nipype_pronto.analysis.prediction import expectations, read_cohort, write_predictions
+from nipype_pronto.analysis.results import write_results
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, record_input, with_settings
 from nipype_pronto.interfaces.maps import files_by_stat
 from nipype_pronto.interfaces.samples import ImagesTrait
-from nipype_pronto.io.results.applying import expectations, read_cohort, write_predictions
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.results.publish import check_inputs_stay
-from nipype_pronto.io.results.writing import write_results
-from nipype_pronto.io.table.study import study_from_lists
-from nipype_pronto.io.work.fits import Fit
-from nipype_pronto.io.work.records import files_behind, load_record
-from nipype_pronto.io.work.stamps import sample_files
-from nipype_pronto.settings import Columns, Task, Validation, pick
+from nipype_pronto.io.store.records import files_behind, load_record
+from nipype_pronto.io.store.stamps import sample_files
+from nipype_pronto.io.study.reading import study_from_lists
+from nipype_pronto.settings import TableSettings, TaskSettings, ValidationSettings, pick
 
 OUT_DIR_HELP = "the results folder (default: `results` in the node's own folder)"
 
@@ -100,9 +100,9 @@ class WriteReport(Interface):
         return {"report": str(report), "results_dir": given["results_dir"]}
 
 
-@with_settings(Columns, "target", "image", "groups", "strata", "missing")
-@with_settings(Task, "events", "tr")
-@with_settings(Validation, "permutations", "seed")
+@with_settings(TableSettings, "target", "image", "groups", "strata", "missing")
+@with_settings(TaskSettings, "events", "tr")
+@with_settings(ValidationSettings, "permutations", "seed")
 class PredictInputSpec(InputSpec):
     model = Location(mandatory=True, desc="a results folder, or the `weights` of RecoverWeights")
     table = Location(files=True, xor=["images"], desc="the new samples, read as the training table was")
@@ -141,4 +141,4 @@ class Predict(Interface):
         else:
             raise InputError("Predict needs `table` or `images`.")
         check_inputs_stay(out_dir, [*self.inputs.paths("files"), *sample_files(study.modalities)])
-        return _scored(write_predictions(model, study, pick(Validation, given), out_dir), out_dir)
+        return _scored(write_predictions(model, study, pick(ValidationSettings, given), out_dir), out_dir)

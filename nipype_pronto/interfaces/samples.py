@@ -6,14 +6,14 @@ from typing import Any
 
 from nipype.interfaces.base import Directory, TraitedSpec, traits
 
+from nipype_pronto.analysis.fits import Cohort
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, with_settings
-from nipype_pronto.io.sources import Modality
-from nipype_pronto.io.table.study import read_study, study_from_lists
-from nipype_pronto.io.work.fits import Cohort
-from nipype_pronto.io.work.records import save_record
-from nipype_pronto.io.work.stamps import Stamp, file_stamps
-from nipype_pronto.settings import Columns, Model, Task, Validation, pick
+from nipype_pronto.io.store.records import save_record
+from nipype_pronto.io.store.stamps import Stamp, file_stamps
+from nipype_pronto.io.study.reading import read_study, study_from_lists
+from nipype_pronto.io.study.sources import ModalitySource
+from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, pick
 
 LISTS = ("ids", "groups", "strata", "folds", "weights", "confounds", "ipw")
 
@@ -22,7 +22,7 @@ LISTS = ("ids", "groups", "strata", "folds", "weights", "confounds", "ipw")
 class Sources:
     """The files to read, with no labels, so that new labels do not have them read again."""
 
-    modalities: tuple[Modality, ...]
+    modalities: tuple[ModalitySource, ...]
     stamps: list[Stamp]
 
 
@@ -45,10 +45,10 @@ def _outputs(cohort: Cohort, folder: Path) -> dict[str, Any]:
     }
 
 
-@with_settings(Columns)
-@with_settings(Task)
-@with_settings(Model, "controls")
-@with_settings(Validation, "folds")
+@with_settings(TableSettings)
+@with_settings(TaskSettings)
+@with_settings(ModelSettings, "controls")
+@with_settings(ValidationSettings, "folds")
 class ReadTableInputSpec(InputSpec):
     table = Location(mandatory=True, files=True, desc="a row per sample: .tsv, .csv or .xlsx")
     regression = traits.Bool(desc="read the target as numbers, not as classes")
@@ -57,7 +57,7 @@ class ReadTableInputSpec(InputSpec):
 
 def read_cohort_table(given: dict[str, Any]) -> Cohort:
     """The cohort that the inputs of `ReadTable` describe."""
-    columns, task = pick(Columns, given), pick(Task, given)
+    columns, task = pick(TableSettings, given), pick(TaskSettings, given)
     if not columns.target:
         raise InputError("Name the column to predict with `target`.")
     study = read_study(
@@ -65,11 +65,11 @@ def read_cohort_table(given: dict[str, Any]) -> Cohort:
         columns,
         task,
         regression=given.get("regression", False),
-        fold_column=pick(Validation, given).fold_column,
+        fold_column=pick(ValidationSettings, given).fold_column,
         controls=given.get("controls"),
         separate_features=given.get("separate_features", False),
     )
-    return Cohort(study, columns, task, given.get("controls"), pick(Validation, given).fold_column)
+    return Cohort(study, columns, task, given.get("controls"), pick(ValidationSettings, given).fold_column)
 
 
 class ReadTable(Interface):
@@ -98,8 +98,8 @@ class ImagesTrait(traits.TraitType):
         return [paths] if isinstance(paths, str) else paths
 
 
-@with_settings(Columns, "classes", "categorical", "missing")
-@with_settings(Model, "controls")
+@with_settings(TableSettings, "classes", "categorical", "missing")
+@with_settings(ModelSettings, "controls")
 class CollectSamplesInputSpec(InputSpec):
     images = ImagesTrait(mandatory=True, desc="an image per sample, one 4-D file, or a list per modality")
     labels = traits.Any(mandatory=True, desc="a class or a number per sample")
@@ -134,4 +134,4 @@ class CollectSamples(Interface):
         }
         lists = {"groups": "groups", "strata": "strata", "sample_weights": "weights"}
         columns = named | {setting: name for setting, name in lists.items() if name in given}
-        return _outputs(Cohort(study, pick(Columns, columns), Task()), folder)
+        return _outputs(Cohort(study, pick(TableSettings, columns), TaskSettings()), folder)

@@ -12,7 +12,7 @@ from nipype_pronto.io.results.documents import damaged, read_document
 from nipype_pronto.io.results.maps import MapRecord, map_files
 from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.spaces import Space, space_from_json
-from nipype_pronto.io.table.tables import read_written_table
+from nipype_pronto.io.study.tables import read_written_table
 
 
 class Results:

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.io.results.publish import publishing
-from nipype_pronto.io.table.tables import write_table
+from nipype_pronto.io.study.tables import write_table
 
 EFFECT_CENTRE_MM = (-26, -20, -16)
 """The left hippocampus."""

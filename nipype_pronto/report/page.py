@@ -8,21 +8,21 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, UndefinedError
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results.documents import damaged, read_document
+from nipype_pronto.io.results.documents import LEVEL, damaged, read_document
 from nipype_pronto.io.results.integrity import check_results
 from nipype_pronto.io.results.manifest import load_manifest
 from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
-from nipype_pronto.io.results.steps import LEVEL
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import names
-from nipype_pronto.report.answer import write_answer
-from nipype_pronto.report.gallery import Gallery
-from nipype_pronto.report.maps import modality_sections, region_panels
-from nipype_pronto.report.methods import Methods
-from nipype_pronto.report.performance import performance_figures
+from nipype_pronto.io.spaces.mesh import Mesh, read_meshes
+from nipype_pronto.report.figures.gallery import Gallery
+from nipype_pronto.report.figures.maps import modality_sections, region_panels
+from nipype_pronto.report.figures.performance import performance_figures
+from nipype_pronto.report.figures.quality import kernel_figures, lookalikes
+from nipype_pronto.report.figures.surfaces import keep_meshes, kept_meshes
 from nipype_pronto.report.predictions import read_predictions, score_intervals
-from nipype_pronto.report.quality import kernel_figures, lookalikes
-from nipype_pronto.report.surfaces import Mesh, keep_meshes, kept_meshes, read_meshes
+from nipype_pronto.report.text import names
+from nipype_pronto.report.text.methods import Methods
+from nipype_pronto.report.text.overview import write_answer
 from nipype_pronto.settings import flag
 
 PAGE = "report.html"

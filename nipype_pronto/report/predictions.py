@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.grouping import combine, constant_within, group_means
-from nipype_pronto.core.scores import compute_scores, predictions, recalls
+from nipype_pronto.core.data.groups import combine, constant_within, group_means
+from nipype_pronto.core.validation.scores import compute_scores, predictions, recalls
 from nipype_pronto.io.results.predictions import NORMAL_95, read_decisions
 from nipype_pronto.io.saved import Results
 

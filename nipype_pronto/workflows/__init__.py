@@ -1,6 +1,6 @@
 """Ready-made workflows, and the runner for them."""
 
-from nipype_pronto.io.work.sizing import Size
+from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.workflows.factories import (
     init_analysis_wf,
     init_classification_wf,

@@ -5,12 +5,12 @@ from typing import Any
 
 from nipype import Workflow
 
+from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import CollectSamples, Predict, ReadTable, WriteReport, WriteResults
 from nipype_pronto.interfaces.samples import LISTS
-from nipype_pronto.io.work.sizing import Size
-from nipype_pronto.settings import Columns, Model, Task, Validation, names, pick
+from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, names, pick
 from nipype_pronto.workflows.steps import (
     Resources,
     boundary,
@@ -88,15 +88,19 @@ def init_analysis_wf(
         (ReadTable, ["table"]) if from_table else (CollectSamples, ["images", "labels", *LISTS])
     )
     fields = [*sample_fields, *FILES, "mesh", "out_dir"]
-    fitting = names(Model) + names(Validation)
-    reading = [key for key in names(Columns) + names(Task) if key in reader.input_spec.class_trait_names()]
+    fitting = names(ModelSettings) + names(ValidationSettings)
+    reading = [
+        key
+        for key in names(TableSettings) + names(TaskSettings)
+        if key in reader.input_spec.class_trait_names()
+    ]
     check_options(options, list(dict.fromkeys(fields + reading + fitting)))
     # With lists, `folds` is either a setting or each sample's fold.
     presets = {
         key: options.pop(key) for key in fields if key in options and not _is_fold_setting(key, options)
     }
-    model = pick(Model, options)
-    pick(Columns, options), pick(Task, options), pick(Validation, options)
+    model = pick(ModelSettings, options)
+    pick(TableSettings, options), pick(TaskSettings, options), pick(ValidationSettings, options)
     derived = {
         "regression": build_machine(model).task == "regression",
         "separate_features": model.mkl is not None,
@@ -164,7 +168,7 @@ def init_prediction_wf(
 
 
 def _for_task(task: str, name: str, options: dict[str, Any]) -> Workflow:
-    machine = build_machine(pick(Model, options))
+    machine = build_machine(pick(ModelSettings, options))
     if machine.task != task:
         raise InputError(f"The {machine.title} is for {machine.task}. Use init_{machine.task}_wf.")
     return init_analysis_wf(name=name, **options)

@@ -11,7 +11,7 @@ from nipype import IdentityInterface, MapNode, Node, Workflow
 from nipype.pipeline.engine.utils import generate_expanded_graph
 
 from nipype_pronto.errors import InputError, ProntoError
-from nipype_pronto.workflows.engine import flat_graph, node_name
+from nipype_pronto.execution.nipype_internals import flat_graph, node_name
 
 STYLES = ("hierarchical", "colored", "flat", "orig", "exec")
 _FILLS = ("#e3eefa", "#fdf0d9", "#e2f3e4", "#f3e4f2")

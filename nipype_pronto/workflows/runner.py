@@ -15,13 +15,13 @@ from nipype import Node, Workflow
 
 from nipype_pronto.core.parallel import allocated_cores
 from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.execution.cluster import Cluster, cancel_jobs
+from nipype_pronto.execution.nipype_internals import EXECUTION_SETTINGS, nipype_contained, node_name
+from nipype_pronto.execution.plugins import JobPlugin, SerialPlugin
+from nipype_pronto.execution.schedulers import SCHEDULERS
+from nipype_pronto.execution.watching import Watcher
+from nipype_pronto.execution.workers import Workers
 from nipype_pronto.io.folders import owning
-from nipype_pronto.workflows.cluster import Cluster, cancel_jobs
-from nipype_pronto.workflows.engine import EXECUTION_SETTINGS, nipype_contained, node_name
-from nipype_pronto.workflows.plugins import JobPlugin, SerialPlugin
-from nipype_pronto.workflows.schedulers import SCHEDULERS
-from nipype_pronto.workflows.watching import Watcher
-from nipype_pronto.workflows.workers import Workers
 
 PLUGINS = ("Linear", "MultiProc", "SLURM", "SGE", "SLURMGraph", "SGEGraph")
 LOG_NAME = "nipype.log"

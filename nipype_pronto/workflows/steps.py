@@ -6,6 +6,7 @@ from typing import Any
 
 from nipype import IdentityInterface, Merge, Node, Workflow
 
+from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import (
@@ -17,8 +18,7 @@ from nipype_pronto.interfaces import (
     TrainModel,
 )
 from nipype_pronto.interfaces.base import Interface, ShardedInterface
-from nipype_pronto.io.work.sizing import Size
-from nipype_pronto.settings import Model, Validation, names, pick
+from nipype_pronto.settings import ModelSettings, ValidationSettings, names, pick
 
 MOST_CANDIDATES = 9
 
@@ -38,7 +38,9 @@ class Resources:
     def memory_gb(self, options: Mapping[str, Any]) -> dict[str, float]:
         """The peak memory of each kind of step."""
         candidates = MOST_CANDIDATES if options.get("tune") else 0
-        return self.size.memory_gb(self.num_threads or 1, pick(Validation, options).permutations, candidates)
+        return self.size.memory_gb(
+            self.num_threads or 1, pick(ValidationSettings, options).permutations, candidates
+        )
 
     def node(
         self, kind: type[Interface], name: str, step: str, options: Mapping[str, Any], **more: Any
@@ -129,8 +131,8 @@ def init_model_wf(
 
     The options are the settings of the model and of its validation.
     """
-    check_options(options, names(Model) + names(Validation))
-    build_machine(pick(Model, options))
+    check_options(options, names(ModelSettings) + names(ValidationSettings))
+    build_machine(pick(ModelSettings, options))
     workflow = Workflow(name)
     inputnode = boundary("inputnode", ["samples", "kernel"])
     outputnode = boundary("outputnode", ["model", "validation", "weights", "pvalues"])

@@ -11,10 +11,10 @@ import peers
 from harness import HERE, best, heading, process, quickest, row, timed
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from nipype_pronto.core.folds import make_folds
-from nipype_pronto.core.validation import cross_validate
+from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
-from nipype_pronto.settings import Validation
+from nipype_pronto.settings import ValidationSettings
 
 PERMUTATIONS = 1000
 LONG_SECONDS = 25
@@ -149,7 +149,7 @@ def feature(study, table, name, options, peer, reading, X, mapping):
     model = (KernelRegressor if regression else KernelClassifier)(permutations=PERMUTATIONS, **settings)
     confounds = age if "confounds" in options else None
     analysis = model._analyse(X, y, None, None, confounds, None, folds)[0]
-    plan = make_folds(analysis.samples, Validation())
+    plan = make_folds(analysis.samples, ValidationSettings())
     alone = timed(cross_validate, analysis, plan, range(PERMUTATIONS + 1), 0)[0]
     others = [""] * 4
     if ways[0] < LONG_SECONDS:

@@ -16,11 +16,11 @@ from harness import CORES, best, heading, process, quickest, row, timed
 from scipy.spatial import KDTree
 from sklearn.svm import SVC
 
-from nipype_pronto.core.features import ArrayFeatures
-from nipype_pronto.core.kernels import compute_kernels
+from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.machines import Gram
 from nipype_pronto.core.machines.mkl import MKL
 from nipype_pronto.core.machines.svm import SVM
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
 from nipype_pronto.estimators import KernelClassifier
 from nipype_pronto.interfaces import CollectSamples, ComputeKernel, MaskImages, ReadTable
 

@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
+from nipype_pronto.analysis.comparison import compare_runs
 from nipype_pronto.cli.main import main
-from nipype_pronto.io.results.comparison import compare_runs
-from nipype_pronto.io.table.tables import read_written_table, write_table
-from nipype_pronto.report.comparison import draw_comparison
+from nipype_pronto.io.study.tables import read_written_table, write_table
+from nipype_pronto.report.figures.comparison import draw_comparison
 
 ODD_NAME = r"=$\weak_$"
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from studies import AFFINE, command, decisions, make_study, run, save, volume
 
-from nipype_pronto.core.shuffles import Shuffles
+from nipype_pronto.analysis import prediction as applying
+from nipype_pronto.core.inference.permutations import Permutations
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results import applying
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.saved import Results
 
@@ -226,7 +226,7 @@ def test_a_model_in_format_1_refuses_other_units(tmp_path, capsys, name, factor,
 def test_the_cohorts_shuffles_get_the_labelled_rows_confounds(tiny, model, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        applying, "Shuffles", lambda samples, seed: seen.append(samples) or Shuffles(samples, seed)
+        applying, "Shuffles", lambda samples, seed: seen.append(samples) or Permutations(samples, seed)
     )
     labels = np.where(np.arange(30) < 4, "n/a", tiny.columns["group"])
     predict(model.folder, tiny.write("some.tsv", group=labels), tmp_path)

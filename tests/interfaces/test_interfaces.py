@@ -8,6 +8,7 @@ from studies import SHAPE, save
 from threadpoolctl import threadpool_info
 
 from nipype_pronto import interfaces
+from nipype_pronto.analysis import sizing
 from nipype_pronto.core.parallel import thread_count
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import (
@@ -23,7 +24,6 @@ from nipype_pronto.interfaces import (
     TrainSVM,
     WriteResults,
 )
-from nipype_pronto.io.work import sizing
 
 
 @pytest.fixture(autouse=True)

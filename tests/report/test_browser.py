@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import viewer, write_report
+from nipype_pronto.report import write_report
+from nipype_pronto.report.figures import viewer
 
 TWO_CLASSES = {"null", "confusion", "roc", "decisions", "folds"}
 VOLUME = {"maps", "mask", "kernel"}

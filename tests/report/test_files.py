@@ -20,12 +20,13 @@ from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.grid import Grid
 from nipype_pronto.io.spaces.volume import VolumeSpace
-from nipype_pronto.report import performance, write_report
-from nipype_pronto.report.features import strongest_features
-from nipype_pronto.report.layers import Contrast, ModalityMaps
-from nipype_pronto.report.methods import Methods
-from nipype_pronto.report.surfaces import hemispheres
-from nipype_pronto.report.volumes import is_mni
+from nipype_pronto.report import write_report
+from nipype_pronto.report.figures import performance
+from nipype_pronto.report.figures.features import strongest_features
+from nipype_pronto.report.figures.layers import Contrast, ModalityMaps
+from nipype_pronto.report.figures.surfaces import hemispheres
+from nipype_pronto.report.figures.volumes import is_mni
+from nipype_pronto.report.text.methods import Methods
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -207,7 +208,5 @@ def test_grayordinates_go_to_their_vertices_and_have_names(tmp_path):
 
 
 def test_importing_the_package_is_light():
-    code = (
-        "import sys, nipype_pronto.report.names; print({'matplotlib', 'jinja2', 'numpy'} & set(sys.modules))"
-    )
+    code = "import sys, nipype_pronto.report.text.names; print({'matplotlib', 'jinja2', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 from sklearn import calibration, metrics
 
-from nipype_pronto.core.scores import compute_scores
+from nipype_pronto.core.validation.scores import compute_scores
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report import predictions
-from nipype_pronto.report.performance import reliability, roc_curve
+from nipype_pronto.report.figures.performance import reliability, roc_curve
 from nipype_pronto.report.predictions import Predictions, read_predictions, score_intervals
 
 

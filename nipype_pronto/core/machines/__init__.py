@@ -5,7 +5,7 @@ from importlib import import_module
 
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
 from nipype_pronto.errors import InputError
-from nipype_pronto.settings import Model, flag
+from nipype_pronto.settings import ModelSettings, flag
 
 __all__ = ["MACHINES", "Gram", "Machine", "Solution", "Spread", "build_machine"]
 
@@ -22,7 +22,7 @@ MACHINES = {
 HYPERPARAMETERS = ("cost", "ridge", "epsilon")
 
 
-def build_machine(model: Model) -> Machine:
+def build_machine(model: ModelSettings) -> Machine:
     """The machine that the settings describe."""
     given = {name: getattr(model, name) for name in HYPERPARAMETERS if getattr(model, name) is not None}
     choice = "svm" if model.machine is None else model.machine

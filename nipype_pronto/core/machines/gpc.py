@@ -6,9 +6,9 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.machines.logit import Design, log_loss, minimise, row_blocks, row_dot
-from nipype_pronto.core.machines.probability import sigmoid
-from nipype_pronto.core.machines.spectrum import grid_minimum
+from nipype_pronto.core.solvers.logistic import Design, log_loss, minimise, row_blocks, row_dot
+from nipype_pronto.core.solvers.sigmoid import sigmoid
+from nipype_pronto.core.solvers.spectrum import grid_minimum
 
 BIAS_VARIANCE = 100.0
 # Kernel scales to search, as the prior variance of a typical sample's logit.

@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
-from nipype_pronto.core.machines.spectrum import grid_minimum, spectrum
+from nipype_pronto.core.solvers.spectrum import grid_minimum, spectrum
 
 # Noise over kernel scale, in units of the kernel. Below the last, the kernel's rounding would show.
 RATIOS = np.logspace(4, -5, 181)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.machines.spectrum import Spectrum, weighted_spectrum
+from nipype_pronto.core.solvers.spectrum import Spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
 TUNING_GRID = np.logspace(3, -3, 7)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.machines.logit import Design, minimise, row_blocks
+from nipype_pronto.core.solvers.logistic import Design, minimise, row_blocks
 
 DEFAULT_RELATIVE_COST = 30.0
 TUNING_GRID = np.logspace(-2, 4, 7)

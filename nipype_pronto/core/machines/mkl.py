@@ -9,8 +9,8 @@ from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.mkl.problem import Loss, even_weight
-from nipype_pronto.core.mkl.solver import solve
+from nipype_pronto.core.solvers.mkl.problem import Loss, even_weight
+from nipype_pronto.core.solvers.mkl.solver import solve
 from nipype_pronto.errors import InputError
 
 RELATIVE_COSTS = (0.1, 1.0, 100.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.machines.spectrum import spectrum
+from nipype_pronto.core.solvers.spectrum import spectrum
 
 # A column's share is how far the data, not the prior, fix its coefficient: Tipping's γ, from 0 to 1.
 SHARE_TOLERANCE = 3e-3

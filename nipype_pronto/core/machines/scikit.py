@@ -9,7 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.machines.spectrum import spectrum
+from nipype_pronto.core.solvers.spectrum import spectrum
 from nipype_pronto.errors import InputError
 
 AGREEMENT = 1e-6

@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, default_cost
-from nipype_pronto.core.solvers.dual import solve_dual, solve_path
+from nipype_pronto.core.solvers.svm.dual import solve_dual, solve_path
 
 RELATIVE_COSTS = (0.25, 2.0, 16.0, 128.0, 1024.0)
 """From nearly every sample at its bound to, where the samples can be fitted, none."""

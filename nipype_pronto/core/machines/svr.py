@@ -8,7 +8,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.svm import RELATIVE_COSTS
-from nipype_pronto.core.solvers.dual import solve_dual, solve_path, target_units
+from nipype_pronto.core.solvers.svm.dual import solve_dual, solve_path, target_units
 
 DEFAULT_RELATIVE_COST = 5.0
 """Nearly a hard tube on whole images, and still well regularised where samples outnumber features."""

@@ -10,6 +10,8 @@ import numpy as np
 from nipype_pronto.errors import InputError
 
 FORMAT_VERSION = 2
+LEVEL = 0.05
+"""The p-value at which results count something as significant."""
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.scores import predictions
+from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.results.documents import damaged
 from nipype_pronto.io.results.manifest import checksum, load_manifest

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.blocks import Maps
 from nipype_pronto.core.parallel import ordered_map
-from nipype_pronto.core.scanning import Maps
-from nipype_pronto.io.features.store import Store
-from nipype_pronto.io.table.study import Study
+from nipype_pronto.io.store.store import Store
+from nipype_pronto.io.study.reading import Study
 
 P_STATS = ("p", "p_fdr", "p_fwe", "analytic_p", "analytic_p_fdr")
 MapRecord = dict[str, Any]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.core.calibration import Calibration
-from nipype_pronto.core.covariates import Coding
+from nipype_pronto.core.data.design_matrix import DesignCoding
 from nipype_pronto.core.machines import Spread
-from nipype_pronto.core.predictor import Predictor, Stage
+from nipype_pronto.core.model.calibration import Calibration
+from nipype_pronto.core.model.prediction import Predictor, Stage
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.results.documents import FORMAT_VERSION, plain, read_document, write_document
 from nipype_pronto.io.spaces import Space, space_from_json
@@ -124,7 +124,7 @@ def _model(content: dict[str, Any], arrays: dict[str, Any]) -> SavedModel:
         space = space_from_json(one["space"])
         indices, ranges = arrays[f"{index}.indices"], one.get("ranges", {})
         modalities.append(SavedModality(one["name"], space, indices, tuple(one["columns"]), ranges))
-    coding = Coding(*(tuple(map(_numbers, content["coding"][part])) for part in ("means", "factors")))
+    coding = DesignCoding(*(tuple(map(_numbers, content["coding"][part])) for part in ("means", "factors")))
     spreads = [
         Spread(
             float(one["floor"]),

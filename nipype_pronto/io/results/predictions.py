@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.samples import Samples
-from nipype_pronto.core.scores import class_aucs, confusion_matrix, predictions, recalls
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.validation.scores import class_aucs, confusion_matrix, predictions, recalls
 
 NORMAL_95 = 1.959963984540054
 

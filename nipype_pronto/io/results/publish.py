@@ -21,7 +21,7 @@ from nipype_pronto.io.results.manifest import (
     save_manifest,
     written_checksums,
 )
-from nipype_pronto.io.work.stamps import files_read
+from nipype_pronto.io.store.stamps import files_read
 
 COMPLETE_MARK = "results.json"
 USUAL_FILES = (COMPLETE_MARK, "predictions.tsv", "dataset_description.json", "report.html")

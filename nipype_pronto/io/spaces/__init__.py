@@ -3,13 +3,13 @@
 from typing import Any
 
 from nipype_pronto.errors import InputError, raise_problems
-from nipype_pronto.io.sources import Modality
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.base import Space
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.columns import ColumnSpace
 from nipype_pronto.io.spaces.surface import SurfaceSpace
 from nipype_pronto.io.spaces.volume import VolumeSpace
+from nipype_pronto.io.study.sources import ModalitySource
 
 __all__ = ["SPACES", "Space", "open_space", "space_from_json", "space_type"]
 
@@ -29,7 +29,7 @@ def space_type(path: str) -> type[Space]:
     )
 
 
-def open_space(modality: Modality) -> Space:
+def open_space(modality: ModalitySource) -> Space:
     """The space of a modality's first file, or of its columns.
 
     Unreadable files are passed over here, so that they can be listed beside all other problems.

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.sources import listed
 from nipype_pronto.io.spaces.nifti import reading
+from nipype_pronto.io.study.sources import listed
 
 FILES_NAMED = 5
 

@@ -10,7 +10,7 @@ import numpy as np
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Space, Values, with_extension
 from nipype_pronto.io.spaces.nifti import reading
-from nipype_pronto.io.table.tables import read_written_table, write_table
+from nipype_pronto.io.study.tables import read_written_table, write_table
 
 
 def write_named(names: Sequence[str], values: Values, stem: Path) -> Path:

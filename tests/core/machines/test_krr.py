@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
 from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR, held_out_errors
-from nipype_pronto.core.machines.spectrum import weighted_spectrum
+from nipype_pronto.core.solvers.spectrum import weighted_spectrum
 
 
 @pytest.mark.parametrize(("n", "p"), SHAPES)

@@ -4,8 +4,8 @@ from kernel_cases import SHAPES, shuffles, simulate
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from nipype_pronto.core.machines import logit
 from nipype_pronto.core.machines.logistic import Logistic
+from nipype_pronto.core.solvers import logistic as logit
 from nipype_pronto.errors import ConvergenceError
 
 

@@ -14,9 +14,9 @@ from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.mkl import MKL, multiple_kernels
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.mkl import solver
+from nipype_pronto.core.solvers.mkl import solver
 from nipype_pronto.errors import ConvergenceError, InputError
-from nipype_pronto.settings import Model
+from nipype_pronto.settings import ModelSettings
 
 BASES = [SVM(), KRR(), SVR()]
 each_base = pytest.mark.parametrize("base", BASES, ids=lambda base: base.name)
@@ -262,7 +262,7 @@ def test_candidates_run_from_the_most_regularised(base):
 
 @each_base
 def test_it_stands_in_for_its_base(base):
-    machine = build_machine(Model(machine=base.name, mkl=0.5))
+    machine = build_machine(ModelSettings(machine=base.name, mkl=0.5))
     assert machine == MKL(base, 0.5)
     assert (machine.name, machine.task, machine.takes_weights) == (base.name, base.task, True)
     assert base.title in machine.title
@@ -270,7 +270,7 @@ def test_it_stands_in_for_its_base(base):
 
 def test_other_machines_and_ratios_are_refused():
     with pytest.raises(InputError, match="svm, krr or svr"):
-        build_machine(Model(machine="gpr", mkl=1.0))
+        build_machine(ModelSettings(machine="gpr", mkl=1.0))
     with pytest.raises(InputError, match="between 0 and 1"):
         multiple_kernels(SVM(), 1.5)
 

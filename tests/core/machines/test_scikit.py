@@ -11,7 +11,7 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.machines.scikit import from_estimator
 from nipype_pronto.errors import InputError
-from nipype_pronto.settings import Model
+from nipype_pronto.settings import ModelSettings
 
 
 @pytest.mark.parametrize(("n", "p"), SHAPES)
@@ -19,7 +19,7 @@ from nipype_pronto.settings import Model
 def test_matches_the_estimator_on_the_features(n, p, kind):
     case, target, labels = simulate(n, p)
     estimator = kind(kernel="precomputed", tol=1e-5)
-    machine = pickle.loads(pickle.dumps(build_machine(Model(machine=estimator))))
+    machine = pickle.loads(pickle.dumps(build_machine(ModelSettings(machine=estimator))))
     classifies = machine.task == "classification"
     rows = np.array([1, -1])[:, None] * (labels if classifies else target)[:n]
     weights = np.random.default_rng(0).uniform(0.5, 2, rows.shape)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from support_vectors import make_features, make_gram, with_shuffles
 
-from nipype_pronto.core.solvers import admm, newton
-from nipype_pronto.core.solvers.dual import solve_dual
-from nipype_pronto.core.solvers.kernel import Kernel
-from nipype_pronto.core.solvers.problem import Problems
+from nipype_pronto.core.solvers.svm import admm, newton
+from nipype_pronto.core.solvers.svm.dual import solve_dual
+from nipype_pronto.core.solvers.svm.kernel import Kernel
+from nipype_pronto.core.solvers.svm.problem import Problems
 from nipype_pronto.errors import ConvergenceError
 
 
@@ -41,7 +41,7 @@ def test_closes_the_duality_gap_on_awkward_problems(seed):
 
 @pytest.mark.parametrize("shape", ["wide", "tall"])
 def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, monkeypatch):
-    monkeypatch.setattr("nipype_pronto.core.solvers.dual.CHUNK_ENTRIES", 1)
+    monkeypatch.setattr("nipype_pronto.core.solvers.svm.dual.CHUNK_ENTRIES", 1)
     rng = np.random.default_rng(0)
     gram = make_gram(make_features(shape, rng))
     targets = with_shuffles(alternating(len(gram.matrix)), 600, rng)
@@ -94,7 +94,7 @@ def test_refuses_a_cost_at_which_rounding_would_decide():
 
 
 def test_never_returns_an_uncertified_row(monkeypatch):
-    monkeypatch.setattr("nipype_pronto.core.solvers.problem.TOLERANCE", -1)
+    monkeypatch.setattr("nipype_pronto.core.solvers.svm.problem.TOLERANCE", -1)
     monkeypatch.setattr(newton, "MOST_ITERATIONS", 5)
     gram = make_gram(make_features("wide", np.random.default_rng(4)))
     with pytest.raises(ConvergenceError, match="could not certify"):

@@ -5,7 +5,7 @@ import pytest
 from analyses import categorical, numeric, samples_of
 from studies import command, decisions, make_study, run
 
-from nipype_pronto.core.disclosure import dominant_samples, exposed_samples
+from nipype_pronto.core.model.disclosure import dominant_samples, exposed_samples
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.saved import Results
 

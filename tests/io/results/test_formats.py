@@ -12,7 +12,7 @@ from write_format import ANALYSES, write_format
 from nipype_pronto.io.results.documents import FORMAT_VERSION
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.saved import Results
-from nipype_pronto.io.table.tables import read_written_table
+from nipype_pronto.io.study.tables import read_written_table
 
 DATA = Path(__file__).parents[2] / "data"
 GUARDS = ["format_1/gpr", "format_1/mkl", "format_2/gpr", "format_2/exact", "format_2/gpc"]

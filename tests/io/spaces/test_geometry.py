@@ -8,8 +8,8 @@ import pytest
 from image_files import AFFINE, SHAPE, build, flat, noise, restored, save_all
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.features.atlas import read_atlas
 from nipype_pronto.io.spaces import space_from_json
+from nipype_pronto.io.store.atlas import read_atlas
 
 PER_MM = {"mm": 1, "micron": 1000, "meter": 0.001}
 

@@ -8,9 +8,9 @@ from image_files import AFFINE, SHAPE, build, modality_of, noise, restored, save
 from scipy.io import savemat
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.features.atlas import atlas_fits, read_atlas
-from nipype_pronto.io.sources import Modality
 from nipype_pronto.io.spaces import open_space, space_from_json
+from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
+from nipype_pronto.io.study.sources import ModalitySource
 
 STEM = "contrast-aVsB_stat-p_statmap"
 BrainModels = nb.cifti2.BrainModelAxis
@@ -230,7 +230,7 @@ def test_arrays_that_do_not_match_are_named(tmp_path):
 
 
 def test_columns_come_out_by_name(tmp_path):
-    space = open_space(Modality("scores", columns=("age", "a\tb"), values=np.eye(2)))
+    space = open_space(ModalitySource("scores", columns=("age", "a\tb"), values=np.eye(2)))
     paths = space_from_json(space.to_json()).write(np.array([1 / 3, np.nan]), tmp_path / STEM)
     assert paths[0].read_text().startswith("feature\tvalue\nage\t0.3333333333333333\n")
     np.testing.assert_array_equal(space.read_map(paths), [1 / 3, np.nan])

@@ -1,0 +1,201 @@
+"""Applying a saved model to a new cohort."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nipype_pronto.analysis.results import write_description
+from nipype_pronto.analysis.summary import versions
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.dependence import allow_for, find_dependence
+from nipype_pronto.core.data.features import ArrayFeatures
+from nipype_pronto.core.data.groups import combine
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.inference.permutations import Permutations
+from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.validation.scores import compute_scores, score_pvalue
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.results.documents import FORMAT_VERSION, write_document
+from nipype_pronto.io.results.model import SavedModel
+from nipype_pronto.io.results.predictions import class_summary, prediction_columns
+from nipype_pronto.io.results.publish import publishing
+from nipype_pronto.io.store.ranges import UnitCheck
+from nipype_pronto.io.store.reading import read_samples
+from nipype_pronto.io.store.units import feature_names
+from nipype_pronto.io.study.reading import ModelNeeds, Study, read_study
+from nipype_pronto.io.study.sources import ModalitySource
+from nipype_pronto.io.study.tables import write_table
+from nipype_pronto.settings import TableSettings, TaskSettings, ValidationSettings, pick
+
+COMPARED_FEATURES = 2048
+"""Enough to tell which of the new samples are alike."""
+UNCALIBRATED = "This model was saved in format 1, with no calibration. Train it again to quote probabilities."
+
+
+def expectations(model: SavedModel) -> ModelNeeds:
+    """What the model needs of a new table."""
+    confounds = {name: tuple(levels) for name, levels in model.reading.confounds.items()}
+    features = {one.name: one.columns for one in model.modalities if one.columns}
+    return ModelNeeds(tuple(model.reading.classes), confounds, features)
+
+
+def read_cohort(model: SavedModel, table: Path, options: dict[str, Any]) -> Study:
+    """Read a table as the training table was read, apart from the options given."""
+    reading = model.reading
+    if reading.image is None and not options.get("image"):
+        raise InputError(
+            "The model was trained on one 4-D file, so say where the new images are with --image."
+        )
+    has_files = any(not one.columns for one in model.modalities)
+    image = reading.image or (["image"] if has_files else [])
+    named_target = options.get("target")
+    options = vars(reading) | {"image": image, "classes": (), "confounds": ()} | reading.task | options
+    columns, task = pick(TableSettings, options), pick(TaskSettings, options)
+    study = read_study(table, columns, task, regression=not reading.classes, trained=expectations(model))
+    if named_target and np.isnan(study.samples.target).all():
+        raise InputError(
+            f"--target is {named_target!r}, but {table} has no labels of the model's under that name."
+        )
+    return study
+
+
+def predict(
+    model: SavedModel, study: Study, notes: list[str] | None = None
+) -> tuple[Samples, Floats, Floats | None]:
+    """The samples, averaged if the training ones were, with their (C, N) decision values and uncertainty.
+
+    Samples in other units than the training ones are an `InputError`. Remarks on files are added to `notes`.
+    """
+    modalities = _in_trained_order(model, study)
+    samples, predictor = study.samples, model.predictor
+    codes = averaging_codes(samples, model.reading.average)
+    if codes is None:
+        codes = np.arange(len(samples))
+    else:
+        samples = average_samples(samples, codes)
+    design = predictor.coding.design(samples.confounds, np.arange(len(samples)))
+    terms = np.zeros((len(samples), len(predictor.intercept) + 1 + len(predictor.stages[0].directions)))
+    problems, views = [], []
+    for stage, saved, modality in zip(predictor.stages, model.modalities, modalities, strict=True):
+        names = feature_names(saved.name, saved.space, saved.indices)
+        units = UnitCheck(saved.ranges, stage.mean, stage.factors, _most_trained(model), names)
+        # Rows wait only until the rest of their average has been read.
+        sizes, waiting = np.bincount(codes), dict[int, list[Floats]]()
+        some = slice(None, None, -(-len(saved.indices) // COMPARED_FEATURES))
+        sketch = np.empty((len(codes), len(saved.indices[some])), np.float32)
+        for rows, values in read_samples(modality, saved.space, saved.indices, notes):
+            sketch[rows] = (values[:, some] - stage.mean[some]) * stage.factors[some]
+            units.add(rows.tolist(), values)
+            for code, row in zip(codes[np.asarray(rows)].tolist(), values, strict=True):
+                waiting.setdefault(code, []).append(row)
+            if ready := [code for code, members in waiting.items() if len(members) == sizes[code]]:
+                means = np.array(
+                    [sum(members[1:], members[0]) / len(members) for members in map(waiting.pop, ready)]
+                )
+                terms[ready] += stage.project(means, design[ready])
+        problems += units.problems(saved.name, modality.labels() if modality.sources else study.samples.ids)
+        views.append(ArrayFeatures(sketch))
+    raise_problems(problems)
+    if model.reading.average == "none" and np.count_nonzero(~np.isnan(samples.target)) > 2:
+        samples = _with_dependence(samples, views, [] if notes is None else notes)
+    return samples, *predictor.decide(terms)
+
+
+def _with_dependence(samples: Samples, sketches: list[ArrayFeatures], notes: list[str]) -> Samples:
+    """The samples with the participants and blocks that their features show, as in training."""
+    views = [Modality("", features, compute_kernels(features)) for features in sketches]
+    searched = replace(samples, target=np.nan_to_num(samples.target, nan=len(samples.classes)))
+    try:
+        bound = allow_for(searched, find_dependence(searched, views))[0]
+    except InputError as error:  # The predictions stand. With every sample a stratum, no label moves.
+        notes.append(f"The scores cannot be tested, and get a p-value of 1. {error}")
+        return replace(samples, strata=np.arange(len(samples)))
+    if (count := len(np.unique(bound.group_codes))) < len(np.unique(samples.group_codes)):
+        notes.append(
+            f"The samples are not independent. The p-values allow for the {count} groups that they form."
+        )
+    return replace(bound, target=samples.target)
+
+
+def _most_trained(model: SavedModel) -> int:
+    """About the most training samples there can have been. A few people, or runs, give many each."""
+    people = len(model.reading.participants)
+    return 10_000 if model.reading.task["events"] or people < 10 else people
+
+
+def _in_trained_order(model: SavedModel, study: Study) -> list[ModalitySource]:
+    """Modalities that have the model's names go by them, and the others by their order."""
+    names, given = [one.name for one in model.modalities], study.modalities
+    if len(given) != len(names):
+        raise InputError(
+            f"The model needs {len(names)} modalities ({', '.join(names)}), and got {len(given)}."
+        )
+    named, others = {one.name: one for one in given}, iter(one for one in given if one.name not in names)
+    return [named.get(name) or next(others) for name in names]
+
+
+def write_predictions(
+    model: SavedModel, study: Study, validation: ValidationSettings, out_dir: Path
+) -> dict[str, Any]:
+    """Predict, score the samples that have labels, publish, and return what `results.json` holds."""
+    if (out_dir / "model" / "model.json").exists():
+        raise InputError(
+            f"{out_dir} holds a trained model, which predictions would replace. Choose another --out."
+        )
+    notes = list(study.notes)
+    samples, decisions, uncertainty = predict(model, study, notes)
+    seen = sorted(set(samples.ids) & set(model.reading.participants))
+    caution = f"{len(seen)} of these ids were in the training table. If they are the same people, "
+    caution += "the scores are too good."
+    content = {
+        "format_version": FORMAT_VERSION,
+        "kind": "prediction",
+        "task": "classification" if samples.classes else "regression",
+        "target": study.target_name,
+        "classes": samples.classes,
+        "n_samples": len(samples),
+        "n_features": sum(int(np.count_nonzero(stage.factors)) for stage in model.predictor.stages),
+        **_scores(samples, decisions, validation),
+        "maps": [],
+        "left_out": study.left_out,
+        "notes": notes,
+        "cautions": [caution] * bool(seen) + [UNCALIBRATED] * model.predictor.uncalibrated,
+        "settings": {"permutations": validation.permutations, "seed": validation.seed},
+        "versions": versions(),
+    }
+    with publishing(out_dir) as folder:
+        columns = prediction_columns(samples, decisions, uncertainty)
+        columns["unit"] = (1 + combine(samples.group_codes)).tolist()
+        write_table(folder / "predictions.tsv", {study.id_name: samples.ids, **columns})
+        write_description(folder)
+        write_document(folder / "results.json", content)
+    return content
+
+
+def _scores(samples: Samples, decisions: Floats, validation: ValidationSettings) -> dict[str, Any]:
+    """The model is fixed, so the null needs only shuffled labels against the same predictions."""
+    known = np.flatnonzero(~np.isnan(samples.target))
+    if not len(known):
+        return {"n_scored": 0, "scores": {}, "score_pvalues": {}}
+    codes = {name: getattr(samples, name) for name in ("participants", "groups", "strata", "blocks")}
+    labelled = Samples(
+        tuple(samples.ids[row] for row in known),
+        samples.target[known],
+        samples.classes,
+        confounds=tuple(replace(one, values=one.values[known]) for one in samples.confounds),
+        **{name: values[known] for name, values in codes.items() if values is not None},
+    )
+    targets = Permutations(labelled, validation.seed)[0 : validation.permutations + 1].target
+    decisions = np.broadcast_to(decisions[:, known], (len(targets), len(decisions), len(known)))
+    scores = compute_scores(targets, decisions, len(samples.classes))
+    pvalues = {name: score_pvalue(name, values[0], values[1:]) for name, values in scores.items()}
+    return {
+        "n_scored": len(known),
+        "scores": {name: values[0] for name, values in scores.items()},
+        "score_pvalues": pvalues if validation.permutations else {},
+        **class_summary(samples.classes, targets[:1], decisions[:1]),
+    }

@@ -1,0 +1,110 @@
+"""The limits on a study's size, and the memory and disk that it needs."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nipype_pronto.core.model.analysis import affords_parallel_fits
+from nipype_pronto.core.preprocessing.kernels import stack_dtype
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.store.masking import measure
+from nipype_pronto.io.study.sources import ModalitySource
+from nipype_pronto.settings import check_needs
+
+LIMITS = {"samples": 50_000, "features": 20_000_000, "kernels": 2_000}
+GB = 2**30
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large a study is. The default stands in where the data are known only at run time."""
+
+    n_samples: int = 500
+    n_features: int = 300_000
+    n_kernels: int = 1
+    n_contrasts: int = 1
+
+    def memory_gb(self, threads: int, permutations: int, candidates: int = 0) -> dict[str, float]:
+        """The peak memory of each step. The factors are fitted to measured runs, with room to spare."""
+        square, features = self.n_samples**2, self.n_features
+        stack = self.n_kernels * square * np.dtype(stack_dtype(self.n_kernels, self.n_samples)).itemsize
+        at_once = threads if affords_parallel_fits(self.n_kernels, self.n_samples) else 1
+        draws = (permutations + 1) * self.n_contrasts * (self.n_samples + 2 * self.n_kernels)
+        fitting = at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + 64 * draws
+        block = 6e7 + 5e4 * self.n_samples
+        needs = {
+            "read": 200 * self.n_samples,
+            "mask": threads * 2.5e8 + 60 * features,
+            "kernel": stack + threads * (16 * square + block) + 40 * features,
+            "fit": fitting + 40 * features,
+            "maps": threads * block + 32 * square + 48 * draws + (60 + 140 * self.n_contrasts) * features,
+            "report": 6e8 + 60 * features,
+        }
+        return {step: round(0.25 + size / GB, 2) for step, size in needs.items()}
+
+    def disk_gb(self) -> float:
+        """The work folder: the store, the kernels and the maps."""
+        maps = 100 * self.n_contrasts * self.n_features
+        return (
+            4 * self.n_samples * self.n_features + 8 * (self.n_kernels + 1) * self.n_samples**2 + maps
+        ) / GB
+
+    def __str__(self) -> str:
+        kernels = f" in {self.n_kernels:,} kernels" if self.n_kernels > 1 else ""
+        return f"{self.n_samples:,} samples by up to {self.n_features:,} features{kernels}"
+
+
+def masks_for(modalities: Sequence[ModalitySource], masks: Sequence[str]) -> list[str | None]:
+    """Each modality's mask, from one for all its files or one for each. `none` stands for no mask."""
+    n_files = sum(1 for modality in modalities if modality.sources)
+    if masks and not n_files:
+        raise InputError("--mask applies to --image, not to columns. Choose those with --features.")
+    if masks and len(masks) not in (1, n_files):
+        raise InputError(f"There are {len(masks)} masks for {n_files} kinds of image. Give one, or one each.")
+    waiting = iter([*masks] * n_files or ["none"] * n_files)
+    chosen = [next(waiting) if modality.sources else "none" for modality in modalities]
+    return [None if Path(mask).name == "none" else mask for mask in chosen]
+
+
+def measure_study(
+    modalities: Sequence[ModalitySource], masks: Sequence[str | None], threshold: float | None
+) -> Size:
+    """The size that the headers and masks show, refused if it is past the limits."""
+    check_needs({"mask": next(filter(None, masks), None), "mask_threshold": threshold})
+    check_limits(n_samples=modalities[0].n_samples)
+    counts = [measure(one, mask, threshold)[1] for one, mask in zip(modalities, masks, strict=True)]
+    check_limits(n_features=sum(counts))
+    return Size(modalities[0].n_samples, sum(counts), len(modalities))
+
+
+def check_limits(n_samples: int = 0, n_features: int = 0, n_kernels: int = 0) -> None:
+    counts = zip(LIMITS.items(), (n_samples, n_features, n_kernels), strict=True)
+    raise_problems(
+        [f"The study has {n:,} {name}, and the limit is {most:,}." for (name, most), n in counts if n > most]
+    )
+
+
+def check_disk(size: Size, folder: Path, share: float = 1.0) -> None:
+    """Refuse a study, or a share of it, that the folder's disk cannot hold."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(existing).free / GB
+    if size.disk_gb() * share > free:
+        raise InputError(
+            f"{size} need up to {size.disk_gb():.3g} GB in {folder}, which has {free:.3g} GB free. "
+            "Choose another --work-dir, or give a --mask."
+        )
+
+
+def available_memory_gb() -> float:
+    """The memory of the machine, or of the allocation or container if that is less."""
+    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if granted := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
+        sizes.append(granted * 2**20)
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        sizes.append(int(text))
+    return min(sizes) / GB

@@ -1,0 +1,1 @@
+"""Samples, features and modalities, and what they show about each other."""

@@ -1,0 +1,75 @@
+"""Finding scans that are copies of each other, and keeping them together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.groups import combine, first_rows
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.data.samples import Samples
+
+IDENTICAL = 1e-4
+"""Of the typical squared distance. It allows for a copy saved with less precision."""
+ALIKE_THROUGHOUT = 1e-2
+"""The same with standardised features, so that a few large ones cannot make strangers identical."""
+FEWEST_FEATURES = 50
+"""With fewer, different people can be equal by chance."""
+MOST_COPIES = 5
+"""An image that more samples share, such as an empty lesion mask, identifies nobody."""
+
+
+def squared_distances(kernel: Floats) -> Floats:
+    """(N, N) squared distances between samples."""
+    lengths = np.diag(kernel)
+    distances = -2 * kernel
+    distances += lengths
+    distances += lengths[:, None]
+    return np.maximum(distances, 0, out=distances)
+
+
+def typical_distance(distances: Floats) -> float:
+    """The median squared distance, among at most a few hundred samples."""
+    step = len(distances) // 256 + 1
+    some = distances[::step, ::step]
+    return float(np.median(some[np.triu_indices(len(some), 1)]))
+
+
+def _within(distances: Floats, share: float) -> Bools:
+    return distances <= share * typical_distance(distances)
+
+
+def find_duplicates(views: Sequence[Modality], distances: Sequence[Floats]) -> Ints:
+    """(k, 2) pairs of rows that are identical in some modality, given each one's squared distances."""
+    pairs = [np.empty((0, 2), np.intp)]
+    for view, between in zip(views, distances, strict=True):
+        if view.n_features >= FEWEST_FEATURES:
+            same = _within(between, IDENTICAL)
+            same[same.sum(axis=1) > MOST_COPIES] = False
+            same = np.triu(same, 1)
+            if same.any():
+                same &= _within(squared_distances(view.standardised_kernel()), ALIKE_THROUGHOUT)
+            pairs.append(np.argwhere(same))
+    return np.unique(np.concatenate(pairs), axis=0)
+
+
+def join_pairs(codes: Ints, pairs: Ints) -> Ints:
+    """The codes, from 0, with those of each pair of rows made one."""
+    codes = codes.copy()
+    for first, second in pairs:
+        if codes[first] != codes[second]:
+            codes[codes == codes[second]] = codes[first]
+    return combine(codes)
+
+
+def group_duplicates(samples: Samples, pairs: Ints) -> Samples:
+    """Make twins one participant in one group, and in one of the user's folds."""
+    if not len(pairs):
+        return samples
+    groups, folds = join_pairs(samples.group_codes, pairs), samples.folds
+    people = np.arange(len(samples)) if samples.participants is None else samples.participants
+    if folds is not None:
+        split = pairs[folds[pairs[:, 0]] != folds[pairs[:, 1]], 0]
+        folds = np.where(np.isin(groups, groups[split]), folds[first_rows(groups)][groups], folds)
+    return replace(samples, groups=groups, participants=join_pairs(people, pairs), folds=folds)

@@ -1,0 +1,58 @@
+"""One modality as the analysis sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.features import Features
+from nipype_pronto.core.preprocessing.kernels import compute_kernels
+
+
+@dataclass(frozen=True)
+class Regions:
+    """A division of p features into named regions."""
+
+    names: tuple[str, ...]
+    of_feature: Ints
+    """(p,) indices into `names`; -1 outside every region."""
+
+    @property
+    def sizes(self) -> Ints:
+        return np.bincount(self.of_feature[self.of_feature >= 0], minlength=len(self.names))
+
+
+@dataclass(frozen=True)
+class Modality:
+    """A modality's features, and their kernels before any operation."""
+
+    name: str
+    features: Features
+    kernels: Sequence[Floats] | Floats
+    """M kernels, (N, N): one, or with `split` one per region."""
+    regions: Regions | None = None
+    split: bool = False
+    mixed_units: bool = False
+
+    @property
+    def part_of(self) -> Ints | None:
+        """(p,): each feature's kernel, where there is one per region."""
+        return self.regions.of_feature if self.regions and self.split else None
+
+    @property
+    def n_features(self) -> int:
+        """The features that reach a kernel."""
+        return len(self.features.mean) if self.part_of is None else int(np.sum(self.part_of >= 0))
+
+    def standardised_kernel(self) -> Floats:
+        """The (N, N) kernel in which every feature counts alike, from a pass over them."""
+        return compute_kernels(self.features, reference=np.ones(self.features.n_samples, bool))[0]
+
+    def likeness(self) -> Floats:
+        """The kernel to compare samples by. Among mixed units, the largest would otherwise be all."""
+        return self.standardised_kernel() if self.mixed_units else self.total_kernel()
+
+    def total_kernel(self) -> Floats:
+        """The (N, N) kernel of the whole modality."""
+        return sum((kernel for kernel in self.kernels), np.zeros(1))

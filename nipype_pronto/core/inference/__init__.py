@@ -1,0 +1,1 @@
+"""Permutations, and the tests that turn permuted maps into p-values."""

@@ -1,0 +1,1 @@
+"""Fitting and tuning, the linear model that results, and prediction from it."""

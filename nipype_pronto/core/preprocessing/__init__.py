@@ -1,0 +1,1 @@
+"""From features to the kernel that a machine sees in one fold."""

@@ -1,0 +1,74 @@
+"""Linear kernels from blocks of features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.features import Features
+from nipype_pronto.core.parallel import ordered_map
+from nipype_pronto.core.progress import tracked
+
+LARGEST_FLOAT64_STACK = 2**26
+
+
+def stack_dtype(n_kernels: int, n_samples: int) -> type[np.floating]:
+    """Float64, unless many kernels would make the stack large."""
+    return np.float32 if n_kernels > 2 and n_kernels * n_samples**2 > LARGEST_FLOAT64_STACK else np.float64
+
+
+def inverse_sd(block: Floats, reference: Bools) -> Floats:
+    """1 / SD of each column of `block` over each row of `reference`, (B, N); 0 where it is constant."""
+    # Shifting by a member makes a constant column exactly 0. Several references need float64 instead.
+    shifted = block - block[reference[0].argmax()] if len(reference) == 1 else block.astype(np.float64)
+    shares = (reference / reference.sum(axis=1, keepdims=True)).astype(shifted.dtype)
+    mean = shares @ shifted
+    mean_square = shares @ np.square(shifted, out=shifted)
+    variance = mean_square - mean**2
+    varies = variance > 1e-12 * mean_square
+    return (varies / np.sqrt(np.where(varies, variance, 1))).astype(block.dtype)
+
+
+def compute_kernels(
+    features: Features,
+    part_of: Ints | None = None,
+    reference: Bools | None = None,
+    blocks: Sequence[int] | None = None,
+) -> Floats:
+    """X Xᵀ of the centred features, (M, N, N), in one pass.
+
+    `part_of`, (p,), gives each feature's kernel, or -1 for none. With `reference`, (N,), features are
+    centred on those rows and divided by their SD there. `blocks` limits the sum to a shard.
+    """
+    n_samples, n_features = features.n_samples, len(features.mean)
+    n_kernels = 1 if part_of is None else int(part_of.max()) + 1
+    kernels = np.zeros((n_kernels, n_samples, n_samples), stack_dtype(n_kernels, n_samples))
+    # Float32 rounding would blur the null space of a low-rank kernel, and a small job gains nothing by it.
+    precise = n_features < 4 * n_samples or n_features * n_samples**2 < 1e9
+
+    def read(index: int) -> Floats:
+        block = features.read(index)
+        block = block.astype(np.float64, copy=False) if precise else block
+        if reference is not None:
+            block -= (reference / reference.sum()).astype(block.dtype) @ block
+            block *= inverse_sd(block, reference[None])
+        return block
+
+    def product(block: Floats) -> Floats:
+        return block @ block.T
+
+    blocks = range(len(features.blocks)) if blocks is None else blocks
+    if part_of is None:
+        products = ordered_map(lambda index: product(read(index)), blocks)
+        for partial in tracked(products, "Computing the kernel", len(blocks)):
+            kernels[0] += partial
+        return kernels
+
+    for index in tracked(blocks, "Computing the kernels", len(blocks)):
+        block, parts = read(index), part_of[features.blocks[index]]
+
+        def add(part: int, block: Floats = block, parts: Ints = parts) -> None:
+            kernels[part] += product(block.take(np.flatnonzero(parts == part), axis=1))
+
+        list(ordered_map(add, np.unique(parts[parts >= 0])))
+    return kernels

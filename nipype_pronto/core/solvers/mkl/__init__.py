@@ -1,0 +1,1 @@
+"""An interior-point solver for multiple kernel learning."""

@@ -1,0 +1,1 @@
+"""Folds, cross-validation, scores, and the comparison of models."""

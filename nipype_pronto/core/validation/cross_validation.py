@@ -1,0 +1,110 @@
+"""Cross-validation, of the observed labels and of their shuffles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.inference.permutations import Permutations
+from nipype_pronto.core.model.analysis import Analysis
+from nipype_pronto.core.model.fitting import Choices, fit, work
+from nipype_pronto.core.model.linear_model import DualModels
+from nipype_pronto.core.model.uncertainty import held_out_uncertainty
+from nipype_pronto.core.parallel import ordered_map
+from nipype_pronto.core.progress import counter
+from nipype_pronto.core.validation.folds import Folds, inner_folds
+from nipype_pronto.core.validation.scores import compute_scores, fold_offsets, score_pvalue
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Out-of-fold results. R is the number of repeats, and C of contrasts."""
+
+    folds: Folds
+    decisions: Floats
+    """(R, C, N), for the observed labels."""
+    offsets: Floats
+    """(R, C, N): what `fold_offsets` takes from them for the scores."""
+    uncertainty: Floats | None
+    """(R, classes, N) probabilities or (R, 1, N) variances, from a probabilistic machine."""
+    duals: DualModels
+    """Each fold's model, repeat after repeat."""
+    choices: list[Choices]
+    repeat_scores: dict[str, Floats]
+    """(R,) scores of each repeat's pooled predictions."""
+    null_scores: dict[str, Floats]
+    """(shuffles,) means over the repeats."""
+    shuffles: dict[str, float]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {name: float(values.mean()) for name, values in self.repeat_scores.items()}
+
+    @property
+    def pvalues(self) -> dict[str, float]:
+        scores = self.scores
+        return {
+            name: score_pvalue(name, scores[name], null)
+            for name, null in self.null_scores.items()
+            if len(null)
+        }
+
+    @staticmethod
+    def join(shards: Sequence["CrossValidation"]) -> "CrossValidation":
+        """Put together shards of the draws. The first holds the observed labels."""
+        null = {
+            name: np.concatenate([one.null_scores[name] for one in shards]) for name in shards[0].null_scores
+        }
+        return replace(shards[0], null_scores=null)
+
+
+def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) -> CrossValidation:
+    """Predict each fold from the others, under each of the draws. Draw 0 is the observed labelling.
+
+    If it is not among them, only the null scores are meaningful.
+    """
+    samples, n_classes = analysis.samples, len(analysis.samples.classes)
+    shuffles = Permutations(samples, seed, folds.limits)
+    labels = shuffles[draws.start : draws.stop]
+    jobs = []
+    for outer in folds.of_sample:
+        for fold in range(len(folds.names)):
+            train = np.flatnonzero(outer != fold)
+            inner = inner_folds(samples, outer, train, seed) if analysis.model.tune else None
+            jobs.append((train, np.flatnonzero(outer == fold), labels, inner))
+    advance = counter("Cross-validating", sum(work(analysis, len(labels), job[3]) for job in jobs))
+
+    def run(index: int) -> tuple[Floats, Floats, Floats | None, DualModels, Choices]:
+        fitted = fit(analysis, *jobs[index], advance=advance)
+        stated = held_out_uncertainty(analysis, fitted) if draws.start == 0 else None
+        return fitted.decisions, fitted.baselines, stated, fitted.duals, fitted.choices
+
+    drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
+    decisions, offsets = np.empty((2, len(folds.of_sample), *drawn.shape[1:]))
+    uncertainty = np.empty((len(decisions), n_classes or 1, len(samples)))
+    duals, choices, by_repeat = [], [], []
+    results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
+    for index, (decided, baseline, stated, dual, choice) in enumerate(results):
+        (repeat, fold), test = divmod(index, len(folds.names)), jobs[index][1]
+        drawn[..., test], baselines[..., test] = decided, baseline[..., None]
+        uncertainty[repeat][:, test] = np.nan if stated is None else stated
+        duals.append(dual)
+        choices.append(choice)
+        if fold == len(folds.names) - 1:
+            shifts = fold_offsets(labels.target, drawn, baselines, n_classes)
+            by_repeat.append(compute_scores(labels.target, drawn, n_classes, shifts))
+            decisions[repeat], offsets[repeat] = drawn[0], shifts[0]
+
+    scores = {name: np.array([one[name] for one in by_repeat]) for name in by_repeat[0]}
+    return CrossValidation(
+        folds,
+        decisions,
+        offsets,
+        None if np.isnan(uncertainty).all() else uncertainty,
+        DualModels.join(duals),
+        choices,
+        {name: values[:, 0] for name, values in scores.items()},
+        {name: values[:, int(draws.start == 0) :].mean(axis=0) for name, values in scores.items()},
+        shuffles.describe(),
+    )

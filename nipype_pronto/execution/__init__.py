@@ -1,0 +1,1 @@
+"""Running a workflow in this process, in workers, or as jobs of a scheduler."""

@@ -1,0 +1,183 @@
+"""Nipype plugins that stop at the first failure and say which node it was."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import networkx as nx
+from nipype import MapNode, Node
+from nipype.pipeline.plugins.base import PluginBase
+
+from nipype_pronto.core.parallel import limit_threads
+from nipype_pronto.execution.failures import node_error, stopped_error
+from nipype_pronto.execution.jobs import Executor, Job, read_outcome
+from nipype_pronto.execution.nipype_internals import (
+    blaming,
+    check_inputs_outside,
+    discard_damaged_results,
+    is_up_to_date,
+    limit_cores,
+    node_name,
+    result_file,
+)
+from nipype_pronto.execution.watching import WATCH_SECONDS, Watcher
+from nipype_pronto.interfaces.base import PROGRESS_FILE
+
+
+class SerialPlugin(PluginBase):
+    """Run the nodes one after another in this process."""
+
+    def __init__(self, nprocs: int, log: Path, watcher: Watcher | None) -> None:
+        super().__init__()
+        self.nprocs, self.log, self.watcher = nprocs, log, watcher
+        self.running: dict[str, Path] = {}
+
+    def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
+        check_inputs_outside(graph)
+        with limit_threads(self.nprocs), self._watched():
+            for node in nx.topological_sort(graph):
+                limit_cores(node, self.nprocs)
+                self.running = {node_name(node): Path(node.output_dir())}
+                with blaming(node_name(node), self.log):
+                    discard_damaged_results(node)
+                    node.run()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        finished = Event()
+
+        def watch() -> None:
+            while self.watcher and not finished.wait(WATCH_SECONDS):
+                self.watcher(self.running)
+
+        thread = Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
+
+
+class JobPlugin(PluginBase):
+    """Run each node, and each item of a MapNode, as a job. The jobs' files go in `folder`."""
+
+    def __init__(
+        self, executor: Executor, folder: Path, nprocs: int | None, log: Path, watcher: Watcher | None
+    ) -> None:
+        super().__init__()
+        self.executor, self.folder, self.nprocs, self.log, self.watcher = (
+            executor,
+            folder,
+            nprocs,
+            log,
+            watcher,
+        )
+        self.serial_numbers = count(1)
+        self.finished: set[Node] = set()
+        # The unfinished jobs of each node that has begun. Each is either queued here or running.
+        self.jobs: dict[Node, list[Job]] = {}
+        self.queued: list[Job] = []
+        self.running: list[Job] = []
+
+    def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
+        check_inputs_outside(graph)
+        nodes = list(nx.topological_sort(graph))
+        self.folder.mkdir(parents=True)
+        try:
+            while len(self.finished) < len(nodes):
+                for node in nodes:
+                    if node not in self.finished:
+                        self._advance(
+                            node, [feeder for feeder in graph.pred[node] if feeder not in self.finished]
+                        )
+                self._start_jobs()
+                if self.running:
+                    self._watch()
+                    self.executor.wait(self.running)
+                    self._collect()
+        finally:
+            self.executor.close(unfinished=len(self.finished) < len(nodes))
+
+    def _advance(self, node: Node, unfinished_feeders: list[Node]) -> None:
+        """Make the node's jobs when it is time, and finish the node when they have ended."""
+        name = node_name(node)
+        if node not in self.jobs:
+            if unfinished_feeders and not self._can_queue_ahead(node, unfinished_feeders):
+                return
+            limit_cores(node, self.nprocs)
+            after = [job.outcome for feeder in unfinished_feeders for job in self.jobs[feeder]]
+            with blaming(name, self.log):
+                self.jobs[node] = [self._job(name, node, after)] if after else self._plan(name, node)
+            self.queued += self.jobs[node]
+        if not self.jobs[node]:
+            if isinstance(node, MapNode):
+                node.overwrite = False  # Its items have run, so this only gathers their outputs.
+                with blaming(name, self.log):
+                    node.run()
+            self.finished.add(node)
+
+    def _can_queue_ahead(self, node: Node, feeders: list[Node]) -> bool:
+        # The number of a MapNode's items, and an estimator's memory, follow from inputs yet to be made.
+        needs_inputs = isinstance(node, MapNode) or node.ram_estimator
+        submitted = all(feeder in self.jobs and not isinstance(feeder, MapNode) for feeder in feeders)
+        return self.executor.queues_ahead and submitted and not needs_inputs
+
+    def _plan(self, name: str, node: Node) -> list[Job]:
+        """The jobs that a node with finished feeders still needs."""
+        if is_up_to_date(node):
+            return []
+        # Were this run killed, an old result could otherwise vouch for files that have since changed.
+        result_file(node).unlink(missing_ok=True)
+        if isinstance(node, MapNode):
+            items = enumerate(node.get_subnodes())
+            return [job for index, item in items for job in self._plan(f"{name}[{index}]", item)]
+        if node.run_without_submitting:
+            node.run()
+            return []
+        node.mem_gb_runtime  # noqa: B018 - reading it makes the node's estimator, if any, set `mem_gb`
+        return [self._job(name, node, [])]
+
+    def _job(self, name: str, node: Node, after: list[Path]) -> Job:
+        (Path(node.output_dir()) / PROGRESS_FILE).unlink(missing_ok=True)
+        plain_name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:80]
+        return Job(name, node, self.folder / f"{next(self.serial_numbers)}-{plain_name}.log", after)
+
+    def _start_jobs(self) -> None:
+        for job in list(self.queued):
+            if self.executor.has_room(job, self.running):
+                self.executor.start(job)
+                self.queued.remove(job)
+                self.running.append(job)
+
+    def _watch(self) -> None:
+        if self.watcher:
+            due = (job for job in self.running if all(map(Path.exists, job.after)))
+            self.watcher({job.name: Path(job.node.output_dir()) for job in due})
+
+    def _collect(self) -> None:
+        """Take note of the jobs that have ended, feeders first, and raise the first failure."""
+        ended = set()
+        for job in self.running:
+            how = self.executor.how_ended(job)  # Asked first: a job writes its outcome before it ends.
+            outcome = read_outcome(job.outcome)
+            if outcome:
+                raise node_error(job.name, outcome, job.log)
+            if outcome == "":
+                ended.add(job)
+            elif how:
+                raise stopped_error(
+                    job.name, how + _last_words(job.log), job.log if job.log.exists() else self.log
+                )
+        for jobs in [self.running, *self.jobs.values()]:
+            jobs[:] = [job for job in jobs if job not in ended]
+
+
+def _last_words(log: Path) -> str:
+    """The end of a job's log, where the scheduler or the shell says what happened."""
+    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if log.exists() else []
+    return f"\nIts log ends: {lines[-1]}" if lines else ""

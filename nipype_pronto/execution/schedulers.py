@@ -1,0 +1,177 @@
+"""The commands of SLURM and Grid Engine."""
+
+import math
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+from xml.etree import ElementTree
+
+from nipype_pronto.errors import ProntoError
+from nipype_pronto.execution.jobs import Job
+
+COMMAND_SECONDS = 300
+# Nipype's default of 0.2 GB does not hold Python and its libraries.
+LEAST_MEMORY_GB = 1.0
+
+
+class SchedulerError(ProntoError):
+    """A scheduler's command refused, or gave no answer."""
+
+
+def _call(command: list[str], script: str = "") -> str:
+    # These variables filter what SLURM lists and cancels.
+    environment = {
+        name: text for name, text in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))
+    }
+    try:
+        done = subprocess.run(
+            command, input=os.fsencode(script), capture_output=True, env=environment, timeout=COMMAND_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise SchedulerError(f"{command[0]} could not be run: {error}") from error
+    if done.returncode:
+        raise SchedulerError(
+            f"{command[0]} said: {(done.stderr or done.stdout).decode(errors='replace').strip()}"
+        )
+    return done.stdout.decode(errors="replace")
+
+
+def _memory_mb(job: Job, parts: int = 1) -> int:
+    return math.ceil(max(job.node.mem_gb, LEAST_MEMORY_GB) * 1024 / parts)
+
+
+class Scheduler:
+    """How one kind of scheduler submits, lists and cancels jobs."""
+
+    submit_command: ClassVar[str]
+    cancel_command: ClassVar[str]
+    # The `plugin_args` that it takes.
+    defaults: ClassVar[dict[str, Any]]
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.options = {**self.defaults, **options}
+
+    def submit(self, job: Job, title: str, commands: str, after: list[str]) -> str:
+        """Queue the shell commands, to start once the jobs `after` have ended. Return the job's number."""
+        raise NotImplementedError
+
+    def list_jobs(self, prefix: str) -> dict[str, str]:
+        """The number of each unfinished job whose title starts so, and why it can never start, or ''."""
+        raise NotImplementedError
+
+    def cancel(self, numbers: list[str]) -> None:
+        """Ask for the jobs to be ended."""
+        _call([self.cancel_command, *numbers])
+
+    def _given(self, job: Job, key: str) -> list[str]:
+        """The user's texts for the whole run and for this node, combined as Nipype does."""
+        own = job.node.plugin_args
+        if key in own and own.get("overwrite"):
+            return [own[key]]
+        return [self.options[key], own.get(key, "")]
+
+    def _arguments(self, job: Job) -> list[str]:
+        return shlex.split(" ".join(self._given(job, f"{self.submit_command}_args")))
+
+    def _script(self, job: Job, commands: str, prologue: str = "") -> str:
+        # Unlike Path.is_file, this does not raise on a template that is too long for a file name.
+        texts = [
+            os.fsdecode(Path(text).read_bytes()) if os.path.isfile(text) else text  # noqa: PTH113
+            for text in self._given(job, "template")
+        ]
+        lines = "\n".join(texts).strip().splitlines()
+        shebang = lines.pop(0) if lines and lines[0].startswith("#!") else "#!/bin/bash"
+        script = "\n".join([shebang, prologue, *lines, commands, ""])
+        job.log.with_suffix(".sh").write_bytes(os.fsencode(script))
+        return script
+
+
+class Slurm(Scheduler):
+    """SLURM."""
+
+    submit_command = "sbatch"
+    cancel_command = "scancel"
+    defaults: ClassVar = {"sbatch_args": "", "template": "", "max_jobs": math.inf}
+    _HOPELESS = re.compile(r"Partition(Config|\w+Limit)|BadConstraints|Max\w+Per(Job|Node)|launch.failed")
+
+    def submit(self, job: Job, title: str, commands: str, after: list[str]) -> str:
+        script, given = self._script(job, commands), self._arguments(job)
+        command = ["sbatch", "--nodes=1", "--ntasks=1", f"--cpus-per-task={job.node.n_procs}"]
+        # sbatch refuses two ways of asking for memory.
+        if not re.search(
+            r"^(#SBATCH.*\s)?--mem(-per-cpu)?(?![\w-])", "\n".join([*given, script]), re.MULTILINE
+        ):
+            command.append(f"--mem={_memory_mb(job)}M")
+        # sbatch expands % in this name, unless the name holds a backslash.
+        log = str(job.log).replace("\\", "\\\\") if "\\" in str(job.log) else str(job.log).replace("%", "%%")
+        command += [*given, "--parsable", f"--job-name={title}", f"--output={log}", "--open-mode=append"]
+        if after:
+            command.append("--dependency=afterany:" + ":".join(after))
+        return _job_number(_call(command, script))
+
+    def list_jobs(self, prefix: str) -> dict[str, str]:
+        listing = _call(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%r"])
+        rows = (line.split("|", 2) for line in listing.splitlines() if f"|{prefix}" in line)
+        return {number: reason if self._HOPELESS.search(reason) else "" for number, _, reason in rows}
+
+
+class GridEngine(Scheduler):
+    """Grid Engine, whose names for cores and memory differ by site."""
+
+    submit_command = "qsub"
+    cancel_command = "qdel"
+    defaults: ClassVar = {
+        "qsub_args": "",
+        "template": "",
+        "max_jobs": math.inf,
+        "parallel_environment": "smp",
+        "memory_resource": "mem_free",
+        "memory_per_slot": False,
+    }
+
+    def submit(self, job: Job, title: str, commands: str, after: list[str]) -> str:
+        # qsub reads colons, commas and dollars in a path as syntax, so the script opens its own log.
+        script = self._script(job, commands, prologue=f"exec >>{shlex.quote(str(job.log))} 2>&1")
+        command = ["qsub", "-V", "-S", "/bin/bash", "-b", "n", "-j", "y", "-o", "/dev/null"]
+        slots, resource = job.node.n_procs, self.options["memory_resource"]
+        if slots > 1 and self.options["parallel_environment"]:
+            command += ["-pe", self.options["parallel_environment"], str(slots)]
+        if resource:
+            command += [
+                "-l",
+                f"{resource}={_memory_mb(job, slots if self.options['memory_per_slot'] else 1)}M",
+            ]
+        command += [*self._arguments(job), "-terse", "-N", title]
+        if after:
+            command += ["-hold_jid", ",".join(after)]
+        return _job_number(_call(command, script))
+
+    def list_jobs(self, prefix: str) -> dict[str, str]:
+        listing = _call(["qstat", "-xml"])
+        if "</job_info>" not in listing:
+            raise SchedulerError(f"qstat said: {listing.strip()}")
+        jobs = {}
+        for job in ElementTree.fromstring(listing).iter("job_list"):
+            if job.findtext("JB_name", "").startswith(prefix):
+                number, state = job.findtext("JB_job_number", ""), job.findtext("state", "")
+                jobs[number] = self._error_reason(number) if "E" in state else ""
+        return jobs
+
+    def _error_reason(self, number: str) -> str:
+        found = re.search(r"^error reason\s+\d*:\s*(.+)", _call(["qstat", "-j", number]), re.MULTILINE)
+        return found[1] if found else "error state"
+
+
+def _job_number(answer: str) -> str:
+    """Sites print notices around the number."""
+    numbers = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)
+    if not numbers:
+        raise SchedulerError(f"The scheduler gave no job number, but: {answer.strip()}")
+    return numbers[-1]
+
+
+SCHEDULERS: dict[str, type[Scheduler]] = {"SLURM": Slurm, "SGE": GridEngine}

@@ -1,0 +1,1 @@
+"""Task fMRI in BIDS files: events, timing and confounds."""

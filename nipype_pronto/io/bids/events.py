@@ -1,0 +1,184 @@
+"""Task fMRI: from runs and their events to labelled volumes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.bids.run_regressors import (
+    drift,
+    exactly_fitted,
+    find_confounds_file,
+    read_run_confounds,
+)
+from nipype_pronto.io.bids.timing import Timing, read_timing
+from nipype_pronto.io.study.cells import Findings, Table, encode, listing
+from nipype_pronto.io.study.locate import FileSpec, Paths, locate, open_series
+from nipype_pronto.io.study.missing import blank_codes
+from nipype_pronto.io.study.roles import Request
+from nipype_pronto.io.study.tables import read_table
+from nipype_pronto.settings import TaskSettings
+
+_UNCLAIMED, _CONTESTED = -1, -2
+_ROUNDING = 1e-3
+"""The part of a TR by which a rounded onset may miss its volume."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """The volumes of a run that belong to one condition each."""
+
+    volumes: Ints
+    labels: list[str]
+    censored: Bools
+    """Which of the volumes the regressors leave empty."""
+    nuisance: Floats | None
+    timing: Timing
+
+
+def read_runs(
+    table: Table, images: Sequence[Sequence[Paths]], events: FileSpec, request: Request, found: Findings
+) -> list[Run]:
+    """A run for each row. `images` holds each modality's files by row; the first gives the timing."""
+    task, target = request.task, request.columns.target
+    event_files = locate(table, events, found, distinct=False) * (1 if events.columns else len(table))
+    confound_files = None
+    if task.run_confounds and (column := table.find("confounds")) is not None:
+        confound_files = locate(table, FileSpec("", f"{{{column}}}", (column,)), found)
+    runs = []
+    matched: set[str] = set()
+    lost: Counter[str] = Counter()
+    for row, files in enumerate(zip(*images, strict=True)):
+        if not all(files) or not event_files[row] or (confound_files and not confound_files[row]):
+            continue
+        image, *others = (path for paths in files for path in paths)
+        try:
+            timing = read_timing(image, task.tr)
+            for other in others:
+                if (count := open_series(other)[1]) != timing.n_volumes:
+                    raise InputError(f"{other} has {count} volumes, but {image} has {timing.n_volumes}.")
+            listed = read_table(event_files[row][0], ["onset"])
+            labels = _conditions(listed, request)
+            volumes, labels = _label_volumes(listed, labels, timing, task.hrf_delay, lost)
+            nuisance = drift(timing, task.detrend)
+            if task.run_confounds:
+                path = Path(confound_files[row][0]) if confound_files else find_confounds_file(Path(image))
+                confounds, patterns = read_run_confounds(path, task.run_confounds, timing.n_volumes)
+                nuisance, matched = np.hstack([nuisance, confounds]), matched | patterns
+            if nuisance.shape[1] >= timing.n_volumes:
+                raise InputError(
+                    f"{nuisance.shape[1]} regressors are too many for a run of {timing.n_volumes} volumes. "
+                    "Choose fewer --run-confounds, or another --detrend."
+                )
+        except InputError as error:
+            found.problems.append(f"{table.where(row)}: {error}")
+            continue
+        cleaned = task.run_confounds or task.detrend != "none"
+        runs.append(
+            Run(volumes, labels, exactly_fitted(nuisance)[volumes], nuisance if cleaned else None, timing)
+        )
+    raise_problems(found.problems)
+    raise_problems(
+        [
+            f"--run-confounds {p!r} matches no column in any run."
+            for p in task.run_confounds
+            if p not in matched
+        ]
+    )
+    _describe(task, [run.timing for run in runs], lost, found.notes)
+    if not any(run.labels for run in runs):
+        raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *found.notes]))
+    return runs
+
+
+def _conditions(events: Table, request: Request) -> list[str]:
+    """Each event's label, which is empty where it has none."""
+    target = request.columns.target
+    column = events.find(target or "")
+    if column is None:
+        if not request.trained:
+            raise InputError(
+                events.lacks(target or "", "--target, which with --events is a column of the events")
+            )
+        return [""] * len(events)
+    events = blank_codes(events, request.columns.missing, [column])
+    labels = events.cells[column]
+    if request.regression:
+        problems: list[str] = []
+        # In a form that reads the same whichever decimal mark the table of runs has.
+        labels = tuple(f"{value:.17e}" for value in events.checked_numbers(column, problems))
+        raise_problems(problems)
+    return ["" if gap else label for label, gap in zip(labels, events.missing(column), strict=True)]
+
+
+def _label_volumes(
+    events: Table, labels: list[str], timing: Timing, delay: float, lost: Counter[str]
+) -> tuple[Ints, list[str]]:
+    """The volumes that one condition claims, and their labels. Events with no label yield to any other."""
+    onsets, durations = _times(events, timing)
+    spans = _spans(onsets + delay, durations, timing)
+    codes, levels = encode(labels)
+    owner = np.full(timing.n_volumes, _UNCLAIMED)
+    for event in sorted(range(len(labels)), key=lambda event: not labels[event]):
+        claimed = owner[slice(*spans[event])]
+        if labels[event]:
+            claimed[(claimed != _UNCLAIMED) & (claimed != codes[event])] = _CONTESTED
+        claimed[claimed == _UNCLAIMED] = codes[event]
+    lost["contested"] += int(np.sum(owner == _CONTESTED))
+    lost["outside"] += int(np.sum(spans[:, 0] == spans[:, 1]))
+    volumes = np.flatnonzero(owner >= 0)
+    return volumes, [levels[code] for code in owner[volumes]]
+
+
+def _spans(onsets: Floats, durations: Floats, timing: Timing) -> Ints:
+    """(events, 2): the first volume of each event, and the one after its last."""
+    times, tr = timing.times, timing.tr
+    onsets = onsets - _ROUNDING * tr
+    spans = np.searchsorted(times, np.column_stack([onsets, onsets + durations]))
+    # An event shorter than the TR may fall between two volumes, so it takes the one nearest its middle.
+    middles = onsets + durations / 2
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, middles)
+    inside = (times[0] - tr / 2 < middles) & (middles <= times[-1] + tr / 2)
+    taken = inside & (np.abs(times[nearest] - middles) <= tr)
+    brief = durations < (1 - _ROUNDING) * tr
+    spans[brief] = np.column_stack([nearest, nearest + taken])[brief]
+    return spans
+
+
+def _times(events: Table, timing: Timing) -> tuple[Floats, Floats]:
+    """Onsets and durations in seconds. A duration of n/a is an instant."""
+    problems: list[str] = []
+    onsets, durations = (events.checked_numbers(events.column(n), problems) for n in ("onset", "duration"))
+    seconds = timing.seconds
+    faults = {
+        "the onset is missing. Give it, or delete the row.": events.missing(events.column("onset")),
+        "the duration is negative. Correct it.": durations < 0,
+        f"the event lies outside the run, which lasts {seconds:g} s ({timing.n_volumes} volumes of "
+        f"{timing.tr:g} s). Check the TR and that times are in seconds; if the run was cut short, delete "
+        "the row.": (np.abs(onsets) > seconds + timing.tr) | (durations > 2 * seconds),
+    }
+    problems += [
+        f"{events.name}, row {listing(events.take(np.flatnonzero(rows)).lines)}: {fault}"
+        for fault, rows in faults.items()
+        if rows.any()
+    ]
+    raise_problems(problems)
+    return onsets, np.nan_to_num(durations)
+
+
+def _describe(task: TaskSettings, timings: Sequence[Timing], lost: Counter[str], notes: list[str]) -> None:
+    trs = sorted({f"{timing.tr:g} s (from {timing.origin})" for timing in timings})
+    notes.append(f"The repetition time is {listing(trs)}. Events are delayed by {task.hrf_delay:g} s.")
+    if starts := sorted({timing.start for timing in timings} - {0}):
+        notes.append(f"The first volume is timed at {listing(starts)} s, the sidecar's StartTime.")
+    removed = [] if task.detrend == "none" else [f"a {task.detrend} drift"]
+    if removed := [*removed, *task.run_confounds]:
+        notes.append(f"Removed from each run: its mean, {listing(removed, 30)}.")
+    if lost["contested"]:
+        notes.append(f"{lost['contested']} volumes are dropped because two conditions claim them.")
+    if lost["outside"]:
+        notes.append(f"{lost['outside']} events have no volume, as none was taken during them once delayed.")

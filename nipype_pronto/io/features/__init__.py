@@ -1,1 +1,0 @@
-"""From sample files to the feature store, with masks and atlases."""

@@ -1,0 +1,1 @@
+"""From sample files to the feature store, and the records that pass between steps."""

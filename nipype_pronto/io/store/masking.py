@@ -1,0 +1,270 @@
+"""Read samples into the files of a feature store, decompressing each once.
+
+Which features vary is known only at the end, so the first few samples serve as a pilot. They give
+a reference value for each feature, and what is stored is the difference from it: float32 then loses
+nothing to an offset, and a constant feature is exactly 0. Features that vary in the pilot and
+are not 0 go into dense tiles. Of the others (background, or tissue that few lesions reach) only the non-zero
+differences are kept, as scattered entries.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.parallel import ordered_map
+from nipype_pronto.core.progress import counter
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.spaces import open_space
+from nipype_pronto.io.spaces.base import Opened, Values
+from nipype_pronto.io.store.masks import read_mask
+from nipype_pronto.io.store.profiles import Profile, profile
+from nipype_pronto.io.store.reading import PROGRESS, Reader, header_notes, header_problems, open_sources
+from nipype_pronto.io.store.store import Batch, Shard
+from nipype_pronto.io.store.tiles import BATCH_ROWS, Entries, Tiles, pack
+from nipype_pronto.io.study.sources import ModalitySource, SampleFile
+
+PILOT_SAMPLES = 3
+MOSTLY = 0.7
+BATCH_VALUES = 2**23
+
+
+def measure(modality: ModalitySource, mask: str | None, threshold: float | None) -> tuple[int, int]:
+    """The samples, and the most features there can be, from the first header and the mask."""
+    space = open_space(modality)
+    positions, _ = read_mask(mask, threshold, space)
+    return modality.n_samples, space.size if positions is None else len(positions)
+
+
+def mask_shard(
+    modality: ModalitySource,
+    mask: str | None,
+    threshold: float | None,
+    folder: Path,
+    shard: tuple[int, int] = (0, 1),
+) -> Shard:
+    """Read part i of n of a modality's sources into files in `folder`."""
+    space = open_space(modality)
+    index, count = shard
+    if (table := modality.values) is not None:
+        everyone = tuple(range(len(table)))
+        readers = [
+            Reader(SampleFile((modality.name,), everyone, everyone), Opened(lambda _: [table], len(table)))
+        ]
+        positions, notes = read_mask(None, None, space)
+    else:
+        # Every shard checks every header, so that all fail at once and with the whole list.
+        problems = []
+        try:
+            positions, notes = read_mask(mask, threshold, space)
+        except InputError as error:
+            problems.append(str(error))
+        try:
+            readers = open_sources(space, modality.sources)
+        except InputError as error:
+            problems += header_problems(modality.sources) or [str(error)]
+        raise_problems(problems)
+    mine = readers[len(readers) * index // count : len(readers) * (index + 1) // count]
+    rows = tuple(row for reader in mine for row in reader.source.rows)
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = folder.absolute() / f"shard{index}of{count}"
+    with np.errstate(all="ignore"):
+        pilot = _run_pilot(readers, positions, exact=table is not None)
+    dtype = "float32" if table is None else "float64"
+    tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(pilot.dense), modality.n_samples, dtype)
+    rounded = any(reader.rounding for reader in readers)
+    writer = _Writer(pilot, positions, tiles, stem.with_suffix(".entries"), rounded)
+    tally = writer.write_all(mine)
+    np.savez(
+        stem.with_suffix(".npz"),
+        positions=np.empty(0, np.intp) if positions is None else positions,
+        reference=pilot.reference,
+        dense=pilot.dense,
+        lost=pilot.lost,
+        sums=tally.sums.ravel()[: len(pilot.dense)],
+        varies=tally.varies.ravel()[: len(pilot.dense)],
+        background=tally.background,
+        profiles=np.array(tally.profiles, float),
+    )
+    labels = modality.labels()
+    return Shard(
+        name=modality.name,
+        space=space,
+        rows=rows,
+        labels=tuple(labels[row] for row in rows),
+        tiles=tiles,
+        entries=str(writer.entries),
+        batches=tuple(tally.batches),
+        arrays=str(stem.with_suffix(".npz")),
+        missing=tuple(tally.missing),
+        notes=(*notes, *header_notes(readers)),
+    )
+
+
+@dataclass(frozen=True)
+class _Pilot:
+    """What the first samples say about the m features in the mask. It is the same in every shard."""
+
+    reference: Values
+    """(m,) each feature's value in one of the samples, or 0 for residuals."""
+    lost: Bools
+    """(m,) not finite."""
+    dense: Ints
+    """The features that go into tiles."""
+
+
+def _run_pilot(readers: Sequence[Reader], positions: Ints | None, exact: bool) -> _Pilot:
+    def first_samples(reader: Reader) -> list[Values]:
+        try:
+            return list(islice(chain.from_iterable(reader.raw_chunks(positions)), PILOT_SAMPLES))
+        except InputError as error:
+            problems.append(str(error))
+            return []
+
+    problems: list[str] = []
+    enough = 1 if len(readers[0].source.rows) >= PILOT_SAMPLES else PILOT_SAMPLES
+    samples = list(chain.from_iterable(map(first_samples, readers[:enough])))
+    if not samples:
+        raise_problems(problems)  # Otherwise they come up again, beside those of later files.
+    reference, lost = samples[0], ~np.isfinite(samples[0])
+    varies = np.zeros(len(reference), bool)
+    for sample in samples[1:]:
+        lost |= ~np.isfinite(sample)
+        varies |= sample != reference
+        reference = np.minimum(reference, sample)  # Of lesion maps, this is nearly all 0.
+    dense = ~lost
+    if not exact and np.count_nonzero(varies & dense) < MOSTLY * np.count_nonzero(dense):
+        dense &= varies & (reference != 0)
+    if any(reader.source.nuisance is not None for reader in readers):
+        reference = np.zeros(len(reference), np.float32)
+    return _Pilot(reference, lost, np.flatnonzero(dense))
+
+
+@dataclass
+class _Tally:
+    """What some consecutive rows add up to."""
+
+    sums: Floats
+    varies: Bools
+    background: Bools
+    """(m,) within rounding of 0 in every row. Empty if all files have exact zeros."""
+    profiles: list[Profile] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
+    missing: list[int] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def add(self, other: "_Tally") -> None:
+        self.sums += other.sums
+        self.varies |= other.varies
+        self.background &= other.background
+        self.profiles += other.profiles
+        self.batches += other.batches
+        self.missing += other.missing
+        self.problems += other.problems
+
+
+class _Writer:
+    """Turns samples into tiles and entries, on several threads."""
+
+    def __init__(
+        self, pilot: _Pilot, positions: Ints | None, tiles: Tiles, entries: Path, rounded: bool
+    ) -> None:
+        self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, pilot.reference
+        self.shape = (tiles.count, tiles.width)
+        self.dense = np.resize(pilot.dense, self.shape)
+        self.dense_reference = pilot.reference[self.dense]
+        self.size, self.rounded = len(pilot.reference), rounded
+        self.all_dense = len(pilot.dense) == self.size
+        if self.all_dense and positions is not None:  # Pick straight into the padded tiles.
+            self.positions = positions[self.dense.ravel()]
+        self.scattered = ~pilot.lost
+        self.scattered[pilot.dense] = False
+        self.any_scattered = bool(self.scattered.any())
+        # Small studies get small batches, so that the threads finish together.
+        self.batch_rows = int(np.clip(BATCH_VALUES // max(self.dense.size, 1), 1, BATCH_ROWS))
+        self.batch_rows = min(self.batch_rows, max(4, tiles.rows // 20))
+        self.advance = counter(PROGRESS, tiles.rows)
+        self.lock = Lock()
+
+    def write_all(self, readers: Sequence[Reader]) -> _Tally:
+        Path(self.tiles.path).write_bytes(b"")
+        self.entries.write_bytes(b"")
+        jobs: list[tuple[int, list[Reader]]] = []
+        row = 0
+        for reader in readers:
+            if not jobs or row - jobs[-1][0] >= self.batch_rows:
+                jobs.append((row, []))
+            jobs[-1][1].append(reader)
+            row += len(reader.source.rows)
+        total = self._new_tally()
+        for tally in ordered_map(self._write_job, jobs):
+            with np.errstate(all="ignore"):
+                total.add(tally)
+        raise_problems(total.problems)
+        return total
+
+    def _new_tally(self) -> _Tally:
+        return _Tally(
+            np.zeros(self.shape), np.zeros(self.shape, bool), np.ones(self.size * self.rounded, bool)
+        )
+
+    def _samples(self, readers: Iterable[Reader], tally: _Tally) -> Iterator[Values]:
+        for reader in readers:
+            try:
+                for chunk in reader.chunks(self.positions, self.entries.parent):
+                    if self.rounded:
+                        values = chunk[:, : self.size]
+                        tally.background &= ((values <= reader.rounding) & (values >= -reader.rounding)).all(
+                            axis=0
+                        )
+                    yield from chunk
+            except InputError as error:
+                tally.problems.append(str(error))
+
+    def _write_job(self, job: tuple[int, list[Reader]]) -> _Tally:
+        (first_row, readers), tally = job, self._new_tally()
+        samples = self._samples(readers, tally)
+        buffer = np.empty((self.tiles.count, self.batch_rows, self.tiles.width), self.tiles.dtype)
+        with np.errstate(all="ignore"):
+            while entries := [
+                self._encode(sample, row, buffer[:, row], tally)
+                for row, sample in enumerate(islice(samples, self.batch_rows))
+            ]:
+                self._flush(first_row, buffer[:, : len(entries)], np.concatenate(entries), tally)
+                first_row += len(entries)
+        return tally
+
+    def _encode(self, sample: Values, row: int, out: Floats, tally: _Tally) -> Entries:
+        """Put a sample's dense differences in `out`, and return its others."""
+        precision = np.result_type(sample, self.reference, self.tiles.dtype)
+        if self.all_dense and len(sample) == self.dense.size:
+            dense, sample = sample.reshape(self.shape), sample[: self.size]
+        else:
+            dense = sample.take(self.dense, mode="wrap")
+        np.subtract(dense, self.dense_reference, out=out, dtype=precision)
+        finite = np.count_nonzero(np.isfinite(sample)) if sample.dtype.kind == "f" else len(sample)
+        tally.missing.append(len(sample) - int(finite))
+        columns = np.empty(0, np.intp)
+        if self.any_scattered:
+            differs = sample != self.reference
+            columns = np.flatnonzero(np.logical_and(differs, self.scattered, out=differs))
+        others = sample[columns]
+        differences = np.subtract(others, self.reference[columns], dtype=precision)
+        # The rest of the sample is background, so its profile need not look there.
+        tally.profiles.append(profile(np.append(dense, others), np.append(out, differences)))
+        return pack(columns, row, differences)
+
+    def _flush(self, first_row: int, batch: Floats, entries: Entries, tally: _Tally) -> None:
+        tally.sums += batch.sum(axis=1, dtype=np.float64)
+        tally.varies |= (batch != 0).any(axis=1)
+        self.tiles.write(first_row, batch)
+        entries.sort(kind="stable")  # This kind merges the rows, each of which is in order.
+        if len(entries):
+            with self.lock, self.entries.open("ab") as file:
+                tally.batches.append(Batch(first_row, file.tell(), len(entries)))
+                file.write(entries.data)
+        self.advance(batch.shape[1])

@@ -1,0 +1,190 @@
+"""Sources to flat vectors: the one way in, for training and for prediction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.parallel import ordered_map, thread_count
+from nipype_pronto.core.progress import counter
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.spaces import open_space
+from nipype_pronto.io.spaces.base import Opened, Space, Values, remark_notes
+from nipype_pronto.io.spaces.columns import ColumnSpace
+from nipype_pronto.io.store.nuisance import orthonormal_basis, residuals
+from nipype_pronto.io.study.sources import ModalitySource, SampleFile
+
+PROGRESS = "Reading images"
+STEP = 4
+"""Chunks that a thread reads from one file before handing them over."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A source whose header fits the space."""
+
+    source: SampleFile
+    opened: Opened
+
+    @property
+    def rounding(self) -> float:
+        """How far from 0 the background of its samples may be. Removing a nuisance makes it exact."""
+        return self.opened.rounding if self.source.nuisance is None else 0.0
+
+    def chunks(self, positions: Ints | None, scratch: Path | None = None) -> Iterator[Values]:
+        """Yield the samples in the order of `source.rows`, as (k, positions), free of any nuisance."""
+        if self.source.nuisance is None:
+            return self.raw_chunks(positions)
+        basis = orthonormal_basis(self.source.nuisance)
+        if basis.shape[1] >= len(basis):
+            raise InputError(
+                f"{self.source.paths[0]} has {len(basis)} volumes and as many drift and confound regressors, "
+                "so nothing would be left. Use fewer."
+            )
+        return residuals(self._whole_run(positions), basis, self.source.volumes or (0,), scratch)
+
+    def raw_chunks(self, positions: Ints | None) -> Iterator[Values]:
+        """The same, with the nuisance left in."""
+        volumes, start = np.array(self.source.volumes or (0,)), 0
+        for chunk in self._whole_run(positions):
+            if self.source.volumes is None:
+                yield chunk
+                continue
+            inside = volumes[slice(*volumes.searchsorted([start, start + len(chunk)]))] - start
+            if len(inside):
+                yield chunk if np.array_equal(inside, range(len(chunk))) else chunk[inside]
+            start += len(chunk)
+
+    def _whole_run(self, positions: Ints | None) -> Iterable[Values]:
+        if self.opened.count is not None:
+            return self.opened.read(positions)
+        chunks = list(self.opened.read(positions))
+        _check_count(self.source, sum(map(len, chunks)))
+        return chunks
+
+
+def _check_count(source: SampleFile, count: int) -> None:
+    holds = f"{source.paths[0]} holds {count} volumes"
+    if source.volumes is None and count != 1:
+        raise InputError(
+            f"{holds}, but one is expected in each row: it is a time series or a stack of maps. "
+            "Give task runs with --events, and a file with a volume per row as --image FILE. "
+            "For resting state, give each sample's connectivity matrix or summary map."
+        )
+    if source.volumes and source.volumes[-1] >= count:
+        raise InputError(f"{holds}, but volume {source.volumes[-1] + 1} is needed. Check the table.")
+    if source.nuisance is not None and len(source.nuisance) != count:
+        raise InputError(f"{holds}, but its confounds have {len(source.nuisance)} rows. They must match.")
+
+
+def open_sources(space: Space, sources: Sequence[SampleFile]) -> list[Reader]:
+    """Check all headers, and list every problem in one error."""
+    readers, problems = _open_all(space, sources)
+    raise_problems(problems)
+    return readers
+
+
+def header_notes(readers: Iterable[Reader]) -> tuple[str, ...]:
+    """Name the files that were reoriented, or whose orientation is in doubt."""
+    return remark_notes((reader.source.paths[0], reader.opened.remarks) for reader in readers)
+
+
+def header_problems(sources: Sequence[SampleFile]) -> list[str]:
+    """What is wrong with the headers, blaming as few files as can be: the first may be the odd one out."""
+    found = []
+    for start in sorted({0, len(sources) // 2, len(sources) - 1}) if sources else ():
+        try:
+            space = open_space(ModalitySource("", (*sources[start:], *sources[:start])))
+        except InputError as error:
+            return [str(error)]
+        found.append(_open_all(space, sources)[1])
+    return min(found, key=len, default=[])
+
+
+def _open_all(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
+    readers, problems = [], []
+    for source in sources:
+        if not source.rows:
+            continue
+        if source.volumes and (
+            len(source.volumes) != len(source.rows) or (np.diff(source.volumes) <= 0).any()
+        ):
+            raise ValueError(f"{source.paths[0]} needs one volume for each row, in ascending order.")
+        if source.nuisance is not None and not np.isfinite(source.nuisance).all():
+            problems.append(f"The confounds of {source.paths[0]} have missing values. Fill them in.")
+        try:
+            opened = space.open(source.paths)
+            if opened.count is not None:
+                _check_count(source, opened.count)
+            readers.append(Reader(source, opened))
+        except InputError as error:
+            problems.append(str(error))
+    return readers, problems
+
+
+def read_samples(
+    modality: ModalitySource, space: Space, indices: Ints, notes: list[str] | None = None
+) -> Iterator[tuple[Ints, Floats]]:
+    """Yield (rows, (k, p) float64 values) for the features at `indices`, until all samples are given.
+
+    Problems in the files' contents are listed together, after the last batch. What their headers
+    leave in doubt is added to `notes`.
+    """
+    if modality.values is not None:
+        yield np.arange(modality.n_samples), _columns(modality, modality.values, space, indices)
+        return
+    if len(indices) and not 0 <= indices.min() <= indices.max() < space.size:
+        raise InputError(f"The model's features lie outside its {space.size:,} {space.unit}. Train it again.")
+    positions = indices.astype(np.intp)
+    problems: list[str] = []
+
+    def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
+        rows, done = np.array(reader.source.rows), 0
+        for chunk in reader.chunks(positions):
+            if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
+                raise InputError(
+                    f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
+                    "that the model uses. Repair the file, or train with a mask that leaves them out."
+                )
+            yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
+
+    def step(batches: Iterator[tuple[Ints, Floats]]) -> list[tuple[Ints, Floats]] | str:
+        try:
+            with np.errstate(all="ignore"):
+                return list(islice(batches, STEP))
+        except InputError as error:
+            return str(error)
+
+    advance = counter(PROGRESS, modality.n_samples)
+    readers = open_sources(space, modality.sources)
+    if notes is not None:
+        notes += header_notes(readers)
+    # One step finishes a file of one volume. Runs are never held whole: a few advance in turns.
+    width = len(readers) if modality.n_samples == len(readers) else thread_count()
+    for first in range(0, len(readers), max(width, 1)):
+        active = [start(reader) for reader in readers[first : first + width]]
+        while active:
+            stepped, active = active, []
+            for batches, taken in zip(stepped, ordered_map(step, stepped), strict=True):
+                if isinstance(taken, str):
+                    problems.append(taken)
+                    continue
+                if len(taken) == STEP:
+                    active.append(batches)
+                advance(sum(len(rows) for rows, _ in taken))
+                yield from taken
+    raise_problems(problems)
+
+
+def _columns(modality: ModalitySource, values: Floats, space: Space, indices: Ints) -> Floats:
+    if not isinstance(space, ColumnSpace):
+        raise InputError(f"The model needs {space.kind} files for {modality.name}, not columns. Use --image.")
+    given = {name: position for position, name in enumerate(modality.columns)}
+    needed = [space.names[index] for index in indices]
+    raise_problems(
+        [f"The table has no column {name!r}, which the model needs." for name in needed if name not in given]
+    )
+    return values[:, [given[name] for name in needed]].astype(np.float64)

@@ -1,0 +1,77 @@
+"""The files that a path stands for, and signs that they have changed, for the cache."""
+
+import glob
+import html
+import mmap
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from zlib import crc32
+
+import nipype_pronto
+from nipype_pronto.io.study.sources import ModalitySource
+
+Stamp = tuple[str, int, int, int]
+PAIR_ENDINGS = [
+    case(one) + gz for one in ("hdr", "img", "mat") for case in (str, str.upper) for gz in ("", ".gz")
+]
+_EXTERNAL_FILE = re.compile(rb"""ExternalFileName\s*=\s*(["'])(.*?)\1""")
+
+
+def files_read(path: str) -> list[str]:
+    """The existing files that reading a path opens: matches of a pattern, and data kept beside a header."""
+    named = [path]
+    if not os.path.exists(path):  # noqa: PTH110
+        path = path.strip().replace("\\", "/")  # As a cell of the table is read.
+        patterns = {glob.escape(path), path}
+        named = sorted({one for text in patterns for one in glob.glob(text.replace("{hemi}", "*"))})  # noqa: PTH207
+    return [file for one in named for file in _with_companions(one) if os.path.exists(file)]  # noqa: PTH110
+
+
+def _with_companions(path: str) -> list[str]:
+    stem, dot, ending = path.removesuffix(".gz").rpartition(".")
+    if ending.lower() in ("hdr", "img"):
+        return [stem + dot + one for one in PAIR_ENDINGS]
+    if ending.lower() == "gii" and os.path.exists(path):  # noqa: PTH110
+        return [path, *_external_files(_stamp(path))]
+    return [path]
+
+
+@cache
+def _external_files(stamp: Stamp) -> list[str]:
+    """The files in which a GIFTI file keeps its arrays. Parsing it would decode those that it holds."""
+    path, names = stamp[0], []
+    # The reader says what is wrong with a file that is empty or unreadable.
+    with (
+        suppress(OSError, ValueError),
+        Path(path).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        names = [html.unescape(os.fsdecode(name)) for _, name in _EXTERNAL_FILE.findall(content) if name]
+    return [str(Path(path).parent / name) for name in dict.fromkeys(names)]
+
+
+def sample_files(modalities: Iterable[ModalitySource]) -> list[str]:
+    """The paths of the samples' images."""
+    return [path for modality in modalities for source in modality.sources for path in source.paths]
+
+
+def file_stamps(path: str) -> list[Stamp]:
+    """The path, size and times of a file and of those that are read with it. A missing file has none."""
+    return [_stamp(one) for one in files_read(path)]
+
+
+def _stamp(path: str) -> Stamp:
+    # The time of the last change of status gives away a copy that kept its size and its date.
+    status = os.stat(path)  # noqa: PTH116
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@cache
+def code_stamp() -> int:
+    """A checksum of this package's code, so that an upgrade reuses nothing."""
+    files = sorted(Path(nipype_pronto.__file__).parent.rglob("*.py"))
+    return crc32(b"".join(file.read_bytes() for file in files))

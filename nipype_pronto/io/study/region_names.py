@@ -1,0 +1,171 @@
+"""The names of an atlas's regions, from the label files that atlases ship with."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.study.cells import NUMBER, listing, name_key
+from nipype_pronto.io.study.tables import read_table, read_text
+
+MOST_BYTES = 10_000_000
+_CODE_COLUMNS = (
+    *("index", "id", "code", "value", "label_id", "roi_id", "roiid", "region_id", "label_value", "number"),
+    *("roi_label", "label", "roi"),
+)
+_NAME_COLUMNS = ("name", "region_name", "roi_name", "roiname", "label_name", "region", "structure", "label")
+_CODE = re.compile(r"(-?\d{1,15})(\.0*)?")
+
+Entry = tuple[str, str, str]
+"""Where it stands, its code and its name."""
+
+
+def read_region_names(path: str | Path) -> dict[int, str]:
+    """Each region's name by its value in the atlas. A name is never matched to a region by position."""
+    path = Path(path)
+    if path.suffix.lower() == ".xml":
+        entries = _from_xml(path)
+    elif path.suffix.lower() == ".xlsx":
+        entries = _from_table(path)
+    else:
+        entries = _from_text(path)
+    names: dict[int, str] = {}
+    problems = []
+    for place, code, text in entries:
+        name = " ".join(text.split())
+        if not (whole := _CODE.fullmatch(code)):
+            problems.append(
+                f"{path}, {place}: found {listing([repr(code)])} in place of the region's value."
+                " Give each region a whole number and a name, as in `1 Precentral_L`."
+            )
+        elif name not in ("", "n/a") and names.setdefault(int(whole[1]), name) != name:
+            problems.append(f"{path}, {place}: region {code} is both {names[int(whole[1])]!r} and {name!r}.")
+    raise_problems(problems)
+    if not names:
+        raise InputError(
+            f"{path} names no region. Expected a value and a name per line, as in `1 Precentral_L`."
+        )
+    return names
+
+
+def _from_xml(path: Path) -> Iterable[Entry]:
+    try:
+        if path.stat().st_size > MOST_BYTES or b"<!ENTITY" in (content := path.read_bytes()):
+            raise ValueError(f"it defines entities or is over {MOST_BYTES / 1e6:.0f} MB")
+        root = ElementTree.fromstring(content)
+    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
+        raise InputError(f"{path} cannot be read as an atlas's XML file ({error}). Check the file.") from None
+    # In FSL's probabilistic atlases the index counts volumes from 0, and the summary image holds one more.
+    kind = (root.findtext("header/type") or "").strip().casefold()
+    offset = int(kind.startswith(("probab", "statistic")))
+    for number, label in enumerate(root.iter("label"), 1):
+        code = label.get("index", label.findtext("index", "")).strip()
+        if "index" in label.attrib and kind != "label" and not offset:
+            raise InputError(
+                f"{path} does not say whether its indices are the atlas's values. "
+                "Set <type> in its <header> to Label if they are, or to Probabilistic if they are one less."
+            )
+        if "index" in label.attrib and (whole := _CODE.fullmatch(code)):
+            code = str(int(whole[1]) + offset)
+        yield f"label {number}", code, label.findtext("name", label.text or "")
+
+
+def _from_table(path: Path) -> Iterable[Entry]:
+    table = read_table(path, _CODE_COLUMNS + _NAME_COLUMNS)
+    codes, names = (
+        [at for name in choices if (at := table.find(name)) is not None]
+        for choices in (_CODE_COLUMNS, _NAME_COLUMNS)
+    )
+    codes = [at for at in codes if table.numeric_share(at) > 0.5]
+    names = [at for at in names if at not in codes]
+    if not codes or not names:
+        raise InputError(
+            table.lacks("name" if codes else "index", "the regions' " + ("names" if codes else "values"))
+        )
+    rivals = [at for at in codes if table.cells[at] != table.cells[codes[0]]]
+    if rivals and table.find("index") != codes[0]:
+        raise InputError(
+            f"{path}: both {table.header[codes[0]]!r} and {table.header[rivals[0]]!r} could be the regions' "
+            "values in the atlas. Call the right column index."
+        )
+    return zip(
+        (f"row {line}" for line in table.lines), table.cells[codes[0]], table.cells[names[0]], strict=True
+    )
+
+
+def _from_text(path: Path) -> Iterable[Entry]:
+    numbered = enumerate(map(str.strip, read_text(path, MOST_BYTES).split("\n")), 1)
+    lines = {number: line for number, line in numbered if line.strip("\t;,| ") and not line.startswith("#")}
+    start = next((number for number, line in lines.items() if re.match(r'"?-?\d', line)), None)
+    above = [line for number, line in lines.items() if start is None or number < start]
+    for line in above[:50]:
+        cells = [name_key(cell.strip('" ')) for cell in re.split(r"[\t;,]", line)]
+        if len(cells) > 1 and set(cells) & {*_CODE_COLUMNS, *_NAME_COLUMNS}:
+            return _from_table(path)
+    if start is not None:  # Titles go, but not a region whose value is spoilt.
+        lines = {n: line for n, line in lines.items() if n >= start or re.search(r"[|\t]\d+$", line)}
+    try:
+        return list(_from_lines(lines))
+    except csv.Error as error:
+        raise InputError(f'{path} cannot be read ({error}). Look for a stray quote (").') from None
+
+
+def _from_lines(lines: dict[int, str]) -> Iterator[Entry]:
+    """Lines of a code, a name and perhaps numbers such as colours: MRIcron, FreeSurfer and ITK-SNAP."""
+    separators = {
+        match[1] for line in lines.values() if (match := re.match(r'"?-?[\d.]+"? *([|,;\t]?)', line))
+    }
+    if (
+        len(separators) == 1
+        and (separator := separators.pop())
+        and not any(map(_has_spaced_colour, lines.values()))
+    ):
+        rows = [
+            [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+            for line in lines.values()
+        ]
+        words = [
+            [cell for cell in row[1:] if cell and not NUMBER.fullmatch(cell)] or row[1:2] or [""]
+            for row in rows
+        ]
+        names = [max(cells, key=lambda cell: (not cell.startswith("#"), len(cell))) for cells in words]
+    else:
+        rows = [re.split(r"\s#\s", line)[0].split() for line in lines.values()]
+        # Numbers that end every line are not part of the names, unless they alone tell the names apart.
+        extra = min((_trailing_numbers(row[2:]) for row in rows), default=0)
+        names = [" ".join(row[1 : len(row) - extra]) for row in rows]
+        if extra == 1 and len(set(names)) <= len(names) / 2:
+            names = [" ".join(row[1:]) for row in rows]
+        names = [name.split('"')[1] if name.count('"') == 2 else name for name in names]
+    for number, row, name in zip(lines, rows, names, strict=True):
+        yield f"line {number}", row[0], name
+
+
+def _has_spaced_colour(line: str) -> bool:
+    """Whether a line mixes tabs and spaces, as in `17<tab>Left-Hippocampus 220 216 20 0`."""
+    return any(_trailing_numbers(cell.split()[1:]) >= 3 for cell in line.split("\t")[1:2])
+
+
+def _trailing_numbers(words: list[str]) -> int:
+    return next((n for n, word in enumerate(reversed(words)) if not NUMBER.fullmatch(word)), len(words))
+
+
+def find_region_names(atlas_path: str | Path) -> Path | None:
+    """The label file that goes with an atlas by its name, if there is one."""
+    atlas = Path(atlas_path)
+    unzipped = atlas.name.removesuffix(".gz")
+    stem = Path(unzipped).stem
+    # BIDS and TemplateFlow share one table among spaces and resolutions.
+    stems = [unzipped, stem, re.sub(r"_res-[^_]+", "", stem), re.sub(r"(space|tpl|res|den)-[^_]+_", "", stem)]
+    endings = (".tsv", ".txt", ".csv", ".xml", "_labels.tsv", "_labels.txt", "_labels.csv", "_LUT.txt")
+    for path in (atlas.with_name(stem + ending) for stem in dict.fromkeys(stems) for ending in endings):
+        if path.is_file() and path != atlas:
+            return path
+    # FSL keeps the XML files one folder up, and each names its images.
+    for path in sorted(atlas.absolute().parent.parent.glob("*.xml")):
+        mention = f"/{atlas.absolute().parent.name}/{stem}<".encode()
+        if path.is_file() and path.stat().st_size <= MOST_BYTES and mention in path.read_bytes():
+            return path
+    return None

@@ -1,0 +1,220 @@
+"""Which rows, or which volumes of their runs, become samples, and in which files they are."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Bools, Ints
+from nipype_pronto.core.data.samples import RowOrder
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.bids.events import read_runs
+from nipype_pronto.io.bids.timing import read_timing
+from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, Findings, Table, encode, listing, recode
+from nipype_pronto.io.study.grouping import (
+    exact_codes,
+    label_blocks,
+    participant_codes,
+    run_column,
+    table_runs,
+)
+from nipype_pronto.io.study.locate import FileSpec, locate, open_series
+from nipype_pronto.io.study.roles import Request, Roles
+from nipype_pronto.io.study.sources import ModalitySource, SampleFile
+from nipype_pronto.io.study.targets import check_asked_classes
+
+USUAL_TR = 2.5
+_SUMMARIES = frozenset({"total", "totals", "sum", "mean", "average", "median", "std", "stdev"})
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The samples, as a table with a row for each."""
+
+    table: Table
+    target: int | None
+    images: list[ModalitySource]
+    left_out: tuple[dict[str, Any], ...]
+    runs: Ints | None
+    order: RowOrder
+
+
+def select_rows(table: Table, roles: Roles, request: Request, found: Findings) -> Selection:
+    """Make a sample of each row that is complete and of a chosen class."""
+    runs = table_runs(table, roles.participant, roles.target)
+    run = None if runs is None or request.trained else run_column(table)
+    target = None if request.trained else roles.target
+    reasons = _gaps(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
+    if roles.participant is not None:
+        ids = table.cells[roles.participant]
+        reasons |= {row: "a summary row" for row, one in enumerate(ids) if one.casefold() in _SUMMARIES}
+    if target is not None:
+        labelled = ~table.missing(target)
+        wanted = _wanted(table, target, labelled, request.columns.classes, found)
+        for row in np.flatnonzero(labelled & ~wanted).tolist():
+            reasons[row] = f"{table.header[target]} is not in --classes"
+        if not request.regression:
+            _check_classes_remain(table, target, np.flatnonzero(wanted), reasons)
+    rows = _remaining(table, reasons, found)
+    kept = table.take(rows)
+    images = [
+        ModalitySource(spec.name, _sources(kept, spec, rows, len(table), found)) for spec in roles.images
+    ]
+    runs = None if runs is None else exact_codes(runs[rows])
+    order = _row_order(kept, roles, rows, runs, images)
+    return Selection(kept, roles.target, images, _listed(table, roles, reasons), runs, order)
+
+
+def _row_order(
+    kept: Table, roles: Roles, rows: Ints, runs: Ints | None, images: list[ModalitySource]
+) -> RowOrder:
+    """The blocks that the rows form if they are consecutive volumes, which only the data can show."""
+    stacks = [one.sources[0] for one, spec in zip(images, roles.images, strict=True) if not spec.columns]
+    expected, tr = bool(stacks) and runs is not None, USUAL_TR
+    for path in stacks[0].paths[:1] if stacks else ():
+        with suppress(InputError):
+            timing = read_timing(path, None)
+            tr = tr if (timing.tr, timing.origin) == (1, "the header") else timing.tr
+    if runs is None:
+        runs = participant_codes(
+            [""] * len(kept) if roles.participant is None else kept.cells[roles.participant]
+        )
+    labels = [""] * len(kept) if roles.target is None else kept.cells[roles.target]
+    return RowOrder(runs, rows, label_blocks(runs, (np.diff(rows) - 1) * tr, labels), expected)
+
+
+def select_volumes(
+    table: Table, roles: Roles, events: FileSpec, request: Request, found: Findings
+) -> Selection:
+    """Make a sample of each volume that belongs to a chosen condition, in the runs that are complete."""
+    reasons = _gaps(table, roles.needed(), roles)
+    rows = _remaining(table, reasons, found)
+    kept, name, training = table.take(rows), request.columns.target, request.trained is None
+    files = [locate(kept, spec, found) for spec in roles.images]
+    runs = read_runs(kept, files, events, request, found)
+    run_of = np.repeat(np.arange(len(runs)), [len(run.volumes) for run in runs])
+    volumes = np.concatenate([run.volumes for run in runs])
+    labels = tuple(label for run in runs for label in run.labels)
+    expanded, target = kept.take(run_of), len(kept.header)
+    expanded = replace(expanded, header=(*kept.header, name or ""), cells=(*expanded.cells, labels))
+    wanted = np.ones(len(labels), bool)
+    if training:
+        wanted = _wanted(expanded, target, ~expanded.missing(target), request.columns.classes, found)
+    if not wanted.any():
+        raise InputError(f"No event has a value for {name!r}. Check --target.")
+    # Blocks are formed before censoring, so that it splits none.
+    starts = np.concatenate([run.timing.times[run.volumes] for run in runs])[wanted]
+    ends = starts + np.array([run.timing.tr for run in runs])[run_of[wanted]]
+    blocks = label_blocks(run_of[wanted], starts[1:] - ends[:-1], np.array(labels)[wanted].tolist())
+    censored = wanted & np.concatenate([run.censored for run in runs])
+    if censored.any():
+        found.notes.append(
+            f"{censored.sum()} volumes are dropped because a regressor such as motion_outlier removes all of "
+            "their signal."
+        )
+    blocks, wanted = blocks[~censored[wanted]], wanted & ~censored
+    if not wanted.any():
+        raise InputError("--run-confounds flags every volume of the chosen conditions. Choose fewer.")
+    run_of, volumes = run_of[wanted], volumes[wanted]
+    held = {run: np.flatnonzero(run_of == run) for run in np.unique(run_of).tolist()}
+    reasons |= {
+        int(row): "no volume of a chosen condition" for run, row in enumerate(rows) if run not in held
+    }
+    images = [
+        ModalitySource(
+            spec.name,
+            tuple(
+                SampleFile(paths[run], tuple(at.tolist()), tuple(volumes[at].tolist()), runs[run].nuisance)
+                for run, at in held.items()
+            ),
+        )
+        for spec, paths in zip(roles.images, files, strict=True)
+    ]
+    found.notes.append(f"{len(volumes)} volumes from {len(held)} runs are used.")
+    samples, left_out = expanded.take(np.flatnonzero(wanted)), _listed(table, roles, reasons)
+    order = RowOrder(exact_codes(run_of), volumes, exact_codes(blocks), expected=True, certain=True)
+    return Selection(samples, target, images, left_out, order.runs, order)
+
+
+def _gaps(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
+    """The reason to leave out each row that lacks a value in these columns."""
+    paths = {spec.columns[0] for spec in roles.images if spec.is_column}
+    gaps: dict[int, list[str]] = {}
+    for column in dict.fromkeys(columns):
+        missing = table.missing(column)
+        if column in paths:
+            missing |= [cell.casefold() in MISSING_AMONG_NUMBERS for cell in table.cells[column]]
+        for row in np.flatnonzero(missing).tolist():
+            gaps.setdefault(row, []).append(table.header[column])
+    return {row: f"no value for {listing(names, 3)}" for row, names in gaps.items()}
+
+
+def _wanted(table: Table, target: int, labelled: Bools, asked: Sequence[str], found: Findings) -> Bools:
+    """Which rows have a label that is among --classes, if that is given."""
+    if not asked:
+        return labelled
+    labels = table.cells[target]
+    if problems := check_asked_classes(
+        asked, [labels[r] for r in np.flatnonzero(labelled)], table.header[target]
+    ):
+        raise_problems([*found.problems, *problems])
+    return labelled & (recode(labels, asked) >= 0)
+
+
+def _commonest(reasons: Sequence[str]) -> str:
+    return listing((f"{reason} ({count})" for reason, count in Counter(reasons).most_common()), 3)
+
+
+def _check_classes_remain(table: Table, target: int, rows: Ints, reasons: dict[int, str]) -> None:
+    codes, levels = encode([table.cells[target][row] for row in rows])
+    remaining = {code for code, row in zip(codes.tolist(), rows.tolist(), strict=True) if row not in reasons}
+    raise_problems(
+        [
+            f"{table.name}: every row of class {levels[code]!r} is left out: "
+            f"{_commonest([reasons[row] for row in rows[codes == code]])}. "
+            "Fill in the values, do without those columns, or choose other --classes."
+            for code in sorted(set(range(len(levels))) - remaining)[:100]
+            if remaining and len(levels) <= len(rows) / 2
+        ]
+    )
+
+
+def _remaining(table: Table, reasons: dict[int, str], found: Findings) -> Ints:
+    why = _commonest(list(reasons.values()))
+    if len(reasons) == len(table):
+        raise InputError(
+            f"{table.name}: every row is left out: {why}. Fill in the values, or use other columns."
+        )
+    if reasons:
+        found.notes.append(f"{len(reasons)} of {len(table)} rows are left out: {why}.")
+    return np.array([row for row in range(len(table)) if row not in reasons])
+
+
+def _listed(table: Table, roles: Roles, reasons: dict[int, str]) -> tuple[dict[str, Any], ...]:
+    """The rows that are left out, each named by its participant, file, volume or line."""
+    columns = (roles.participant, *(at for spec in roles.images for at in spec.columns))
+    numbers = range(1, len(table) + 1) if roles.images else table.lines
+    ids = next((table.cells[at] for at in columns if at is not None), numbers)
+    return tuple(
+        {"row": table.lines[row], "id": str(ids[row]), "reason": reasons[row]} for row in sorted(reasons)
+    )
+
+
+def _sources(kept: Table, spec: FileSpec, rows: Ints, n_rows: int, found: Findings) -> tuple[SampleFile, ...]:
+    """A file for each sample, or one whose volumes follow all `n_rows` rows of the table."""
+    files = locate(kept, spec, found)
+    if spec.columns:
+        return tuple(SampleFile(paths, (sample,)) for sample, paths in enumerate(files))
+    for path in files[0]:
+        try:
+            if (count := open_series(path)[1]) != n_rows:
+                raise InputError(
+                    f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
+                    "Give one row per volume, with n/a as the label of those to leave out."
+                )
+        except InputError as error:
+            found.problems.append(str(error))
+    return (SampleFile(files[0], tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)

@@ -1,0 +1,54 @@
+"""Where the samples' features are: what the table reader hands to the feature store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zlib import crc32
+
+from nipype_pronto.core.arrays import Floats
+
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class SampleFile:
+    """A file that holds one or more samples."""
+
+    paths: tuple[str, ...]
+    """One absolute path, or the left and the right hemisphere's."""
+    rows: tuple[int, ...]
+    """The samples that it holds."""
+    volumes: tuple[int, ...] | None = None
+    """The volume of each row, ascending, in a file of several. None if the file must hold just one."""
+    nuisance: Floats | None = None
+    """(all volumes, k) regressors, the constant among them, to remove from the whole run first."""
+
+
+@dataclass(frozen=True)
+class ModalitySource:
+    """One kind of measurement of all N samples: files in one space, or columns of the table."""
+
+    name: str
+    sources: tuple[SampleFile, ...] = ()
+    columns: tuple[str, ...] = ()
+    values: Floats | None = None
+    """(N, columns), all finite."""
+
+    @property
+    def n_samples(self) -> int:
+        return sum(len(source.rows) for source in self.sources) if self.values is None else len(self.values)
+
+    def labels(self) -> list[str]:
+        """For each sample, the file and volume that it comes from, or for columns its values' checksum."""
+        if self.values is not None:
+            return [f"{self.name} {crc32(row.tobytes()):08x}" for row in self.values]
+        labels = [""] * self.n_samples
+        for source in self.sources:
+            for position, row in enumerate(source.rows):
+                volume = "" if source.volumes is None else f", volume {source.volumes[position] + 1}"
+                labels[row] = source.paths[0] + volume
+        return labels
+
+
+def listed(labels: Sequence[str], most: int = MOST_LISTED) -> str:
+    """Samples or files for a message: the first few in full, and a count of the others."""
+    return ", ".join(labels[:most]) + (f" and {len(labels) - most:,} more" if len(labels) > most else "")

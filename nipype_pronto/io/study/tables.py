@@ -1,0 +1,203 @@
+"""Table files: reading them as users save them, and writing results that are safe in a spreadsheet."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from statistics import median_high
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.io.study.cells import NUMBER, Table, decimal_marks, name_key
+
+__all__ = ["Table", "read_table", "read_text", "read_written_table", "write_table"]
+
+MOST_BYTES = 250_000_000
+MOST_CELLS = 30_000_000
+_TOP_ROWS = 50
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+
+Row = tuple[int, list[str]]
+"""A line number and its cells, up to the last that is filled."""
+
+
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """The text of a user's UTF-8 file."""
+    try:
+        _check_size(path, path.stat().st_size, most_bytes)
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding (in Excel: CSV UTF-8).")
+    return text
+
+
+def _check_size(path: Path, size: int, most: int) -> None:
+    if size > most:
+        raise InputError(f"{path} holds {size / 1e6:.0f} MB, over the limit of {most / 1e6:.0f} MB for it.")
+
+
+def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
+    """Read a tab-, comma- or semicolon-separated file, or an .xlsx workbook.
+
+    `expect` names columns that may be there, which tells the header from a title and picks the sheet.
+    """
+    path, keys = Path(path), {name_key(name) for name in expect}
+    if path.suffix.lower() in (".xls", ".ods", ".sav", ".numbers"):
+        raise InputError(f"{path} is in a format that cannot be read. Save it as .xlsx, CSV or TSV.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        rows, delimiter = _workbook_rows(path, keys), ""
+    else:
+        text = read_text(path)
+        delimiter = max("\t;,", key=lambda delimiter: _fit(text, delimiter, keys))
+        rows = _filled(path, _text_rows(path, text, delimiter))
+    start = _header_row(rows, keys) if rows else 0
+    # Files that were joined end to end repeat their header.
+    body = [(line, cells) for line, cells in rows[start + 1 :] if cells != rows[start][1]]
+    if not body:
+        raise InputError(f"{path} has no rows. Expected a header that names the columns, and rows below it.")
+    header_line, header = rows[start]
+    raise_problems(
+        [
+            f"{path}, row {line}: there are {len(cells)} cells, but the header (row {header_line}) names "
+            f"{len(header)}. Name every column, and put quotes round cells that hold the separator."
+            for line, cells in body
+            if len(cells) > len(header)
+        ]
+    )
+    _check_cells(path, len(header) * len(body))
+    columns = tuple(zip(*(cells + [""] * (len(header) - len(cells)) for _, cells in body), strict=True))
+    marks = decimal_marks(columns, usual="," if delimiter == ";" else ".")
+    return Table(str(path), path.absolute().parent, tuple(header), columns, tuple(n for n, _ in body), marks)
+
+
+def _check_cells(path: Path, count: int) -> None:
+    if count > MOST_CELLS:
+        raise InputError(
+            f"{path} has over {MOST_CELLS:,} cells. Give so many features as an array per sample."
+        )
+
+
+def _filled(path: Path, rows: Iterable[Row]) -> list[Row]:
+    kept, count = [], 0
+    for line, raw in rows:
+        _check_cells(path, count := count + len(raw))
+        cells = list(map(str.strip, raw))
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            kept.append((line, cells))
+    return kept
+
+
+def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            # Two stray quotes would swallow the rows between them without a word.
+            if reader.line_num > line and any(
+                "\n" in cell and cell.count(delimiter) >= max(len(cells) - 1, 2) for cell in cells
+            ):
+                raise csv.Error("a quoted cell runs into the next row")
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'{path}, row {line} cannot be read ({error}). Look for a stray quote (").'
+        ) from None
+
+
+def _fit(text: str, delimiter: str, keys: set[str]) -> tuple[bool, int]:
+    """How well a delimiter suits the top rows: an expected header, then many rows of one width."""
+    lines = islice((line[0] for line in re.finditer(r".+", text) if line[0].strip("\t;, ")), _TOP_ROWS)
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return False, -1
+    width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
+    return any(len(cells) >= width and _names_any(cells, keys) for cells in rows), count * (width > 1)
+
+
+def _names_any(cells: list[str], keys: set[str]) -> bool:
+    return any(name_key(cell) in keys for cell in cells if not cell[:1].isdigit()) or bool(keys & set(cells))
+
+
+def _header_row(rows: list[Row], keys: set[str]) -> int:
+    """The first row that is no title: titles fill few of the columns."""
+    top = [cells for _, cells in rows[:_TOP_ROWS]]
+    filled = [len(cells) - cells.count("") for cells in top]
+    half, width = median_high(filled) / 2, median_high(map(len, top))
+    wide = [
+        row for row, cells in enumerate(top) if filled[row] > half or (len(cells) == width and not cells[0])
+    ]
+    named = [row for row in wide if _names_any(top[row], keys)]
+    words = [row for row in wide if len(top[row]) >= width and not any(map(NUMBER.fullmatch, top[row]))]
+    return ([row for row in named if len(top[row]) >= width] or named or words or wide)[0]
+
+
+def _workbook_rows(path: Path, keys: set[str]) -> list[Row]:
+    """The first visible sheet that names an expected column, or else the first that is filled."""
+    from openpyxl import load_workbook
+
+    first: list[Row] = []
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            _check_size(path, sum(member.file_size for member in ZipFile(file).infolist()), MOST_BYTES)
+            for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state != "visible":
+                    continue
+                sheet.reset_dimensions()  # Some programs record a wrong size.
+                rows = _filled(path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1))
+                if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
+                    return rows
+                first = first or rows
+    except InputError:
+        raise
+    except Exception as error:  # A damaged workbook raises nearly anything.
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error}). Check it, or save as CSV."
+        ) from None
+    return first
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))  # An id that is shown as 007.
+    return "" if value is None else str(value)
+
+
+def write_table(path: str | Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
+    """Write a TSV file. None and NaN become n/a, and text that a spreadsheet would run gets an apostrophe."""
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        for row in (tuple(columns), *zip(*columns.values(), strict=True)):
+            file.write(("\t".join(map(_written, row)) or '""') + "\n")
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return "n/a" if value != value else f"{value:.8g}"
+    text = "n/a" if value is None else str(value)
+    if text.lstrip(" ").startswith(_FORMULA_STARTS) and not NUMBER.fullmatch(text) and text != "-inf":
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'["\t\r\n]', text) else text
+
+
+def read_written_table(path: str | Path) -> dict[str, list[str]]:
+    """The columns of a file from `write_table`, with its text as it was given."""
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file, delimiter="\t"))
+    return {name: [row[position] for row in rows] for position, name in enumerate(header)}

@@ -1,1 +1,0 @@
-"""What the work folder holds between steps, and how large it gets."""

@@ -1,0 +1,86 @@
+"""Features that go by name: table columns, array cells, parcels and vertices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import nibabel as nb
+import numpy as np
+from matplotlib.figure import Figure
+
+from nipype_pronto.core.arrays import Ints
+from nipype_pronto.io.spaces import Space
+from nipype_pronto.io.spaces.array import ArraySpace
+from nipype_pronto.io.spaces.cifti import CiftiSpace
+from nipype_pronto.io.spaces.surface import SurfaceSpace
+from nipype_pronto.report.figures.gallery import BLUE, GREY, RED, chart, label, legend
+from nipype_pronto.report.figures.layers import Contrast, Layer, ModalityMaps, layer_figure, paint
+
+MOST_LISTED = 20
+MATRIX_PIXELS = 400
+
+
+def strongest_features(maps: ModalityMaps, contrast: Contrast) -> list[dict[str, Any]]:
+    order = np.argsort(-np.abs(contrast.strength), kind="stable")[:MOST_LISTED]
+    significant = contrast.significant
+    return [
+        {"name": name, "region": maps.region_names[maps.region_codes[feature]]}
+        | {"weight": contrast.weight[feature], "pattern": contrast.pattern[feature]}
+        | {"z": None if contrast.z is None else contrast.z[feature], "significant": significant[feature]}
+        | {"p": None if contrast.p is None else contrast.p[feature]}
+        for feature, name in zip(order, _names(maps.space, maps.positions[order]), strict=True)
+    ]
+
+
+def _names(space: Space, positions: Ints) -> list[str]:
+    if isinstance(space, SurfaceSpace):
+        starts = np.cumsum([0, *space.sizes])
+        parts = starts.searchsorted(positions, "right") - 1
+        return [
+            f"{space.structures[k]} vertex {at - starts[k]}" for k, at in zip(parts, positions, strict=True)
+        ]
+    if isinstance(space, CiftiSpace):
+        if not isinstance(axis := space.axis, nb.cifti2.BrainModelAxis):
+            return axis.name[positions].tolist()
+        return [
+            axis.name[at].removeprefix("CIFTI_STRUCTURE_").replace("_", " ").capitalize()
+            + (f" vertex {axis.vertex[at]}" if axis.vertex[at] >= 0 else f" voxel {axis.voxel[at].tolist()}")
+            for at in positions
+        ]
+    names = getattr(space, "names", None)
+    return [names[at] if names else str(at + 1) for at in positions]
+
+
+def bar_figure(
+    axis: str,
+    names: Sequence[str],
+    values: Sequence[float],
+    significant: Sequence[bool] | None = None,
+    errors: Sequence[float] | None = None,
+) -> Figure:
+    """A bar for each name, from the top down."""
+    figure, axes = chart(axis, "", (6.5, 1.0 + 0.19 * len(names)))
+    colours = BLUE if significant is None else [RED if one else GREY for one in significant]
+    axes.barh(range(len(names)), values, color=colours, xerr=errors, error_kw={"linewidth": 0.8})
+    axes.set_yticks(range(len(names)), [label(name, 44) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.axvline(0, color="black", linewidth=0.8)
+    if significant is not None:
+        keys = [axes.plot([], "s", color=colour)[0] for colour in (RED, GREY)]
+        legend(axes, keys, ["Significant", "Not significant"])
+    return figure
+
+
+def feature_figure(rows: list[dict[str, Any]]) -> Figure:
+    names = [row["name"] for row in rows]
+    if rows[0]["z"] is None:
+        return bar_figure("Weight", names, [row["weight"] for row in rows])
+    return bar_figure("z of the weight", names, *([row[key] for row in rows] for key in ("z", "significant")))
+
+
+def matrix_figure(maps: ModalityMaps, space: ArraySpace, layers: Sequence[Layer]) -> Figure:
+    """The layers in the shape of the samples' matrices."""
+    numbered = np.zeros(space.size, np.intp)
+    numbered[maps.positions] = np.arange(len(maps.positions)) + 1
+    features = space.array(numbered) - 1
+    features = features[np.ix_(*(np.arange(MATRIX_PIXELS) * side // MATRIX_PIXELS for side in space.shape))]
+    return layer_figure(layers, lambda layer: paint(0.35 * (features >= 0), features, layer))

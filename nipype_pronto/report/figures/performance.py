@@ -1,0 +1,249 @@
+"""Figures of how well the model predicts."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtri
+
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.io.saved import Results
+from nipype_pronto.report.figures.gallery import (
+    BLUE,
+    COLOURS,
+    GREY,
+    RED,
+    Gallery,
+    Picture,
+    chart,
+    label,
+    legend,
+)
+from nipype_pronto.report.predictions import Predictions
+from nipype_pronto.report.text.names import SCORE_NAMES, number
+
+MOST_VECTOR_POINTS = 500
+MOST_TICKS = 12
+MOST_CURVES = 30
+CALIBRATION_BINS = 8
+PENALTY_NAMES = {"relative_cost": "Relative C", "relative_ridge": "Relative ridge", "l1_ratio": "L1 ratio"}
+
+
+def performance_figures(results: Results, found: Predictions, gallery: Gallery) -> list[Picture]:
+    summary, pictures = results.summary, []
+    repeated = len(found.decisions) > 1
+    first = " The first repeat is shown." * repeated
+
+    def add(name: str, title: str, caption: str, draw: Callable[..., Figure], *arguments: Any) -> None:
+        pictures.extend(gallery.add(name, title, caption, lambda: draw(*arguments)))
+
+    if summary["kind"] == "analysis" and summary["score_pvalues"]:
+        caption = "The whole cross-validation was repeated for each shuffle of the labels."
+        add("null", "The score against chance", caption, _null, results)
+    if found.classes:
+        caption = (
+            "Numbers of predictions, shaded by their share of the row." + " Repeats are summed." * repeated
+        )
+        add("confusion", "Confusion matrix", caption, _confusion, summary)
+        caption = "Hits against false alarms as the threshold moves. The diagonal is chance." + first
+        add("roc", "ROC curve", caption, _roc, found)
+        if len(found.classes) == 2:
+            caption = f"A sample to the right of the line is predicted as “{found.classes[0]}”." + first
+            add("decisions", "Decision values", caption, _two_decisions, found)
+        else:
+            caption = "Each class's model against the rest: the median, and the central 50% and 90%." + first
+            add("decisions", "Decision values", caption, _many_decisions, found)
+    else:
+        caption = "Each point is a sample. Perfect predictions would lie on the line." + first
+        add("predicted", "Predicted against observed", caption, _predicted, found, summary["target"])
+    if found.probabilities is not None:
+        caption = (
+            "Probabilities can be taken at their word if the points follow the diagonal. Bars are ± 1 SE."
+        )
+        add("calibration", "Calibration", caption + first, _reliability, found)
+    if found.sd is not None:
+        covered = _coverage(found, np.array([0.95]))[0]
+        caption = f"The 95% predictive intervals held {covered:.1%} of the observed values." + first
+        add("calibration", "Calibration", caption, _interval_coverage, found)
+    if "fold_scores" in summary:
+        caption = "Small folds scatter widely. The line is the score of all predictions together."
+        add("folds", "Scores by fold", caption, _folds, summary)
+    if summary.get("tuning"):
+        caption = "Scores inside the training rows. They chose the penalty, so they are too good to quote."
+        add("tuning", "Tuning", caption, _tuning, summary["tuning"])
+    return pictures
+
+
+def _null(results: Results) -> Figure:
+    name, observed = next(iter(results.summary["scores"].items()))
+    null = np.array([float(cell) for cell in (results.table("null_scores") or {})[name] if cell != "n/a"])
+    # Accuracies come in steps, and bins that held unequal numbers of steps would look like a comb.
+    step = max(np.diff(np.unique(null.round(6))).min(initial=np.ptp(null) or 0.01), 1e-6)
+    width = step * max(np.ceil(max(np.ptp(null) / 25, abs(observed - null.mean()) / 70) / step), 1)
+    edges = np.arange(null.min() - step / 2, null.max() + width, width)
+    figure, axes = chart(SCORE_NAMES[name], "Shuffles")
+    bars = axes.stairs(*np.histogram(null, edges), fill=True, color=GREY)
+    line = axes.axvline(observed, color=RED, linewidth=2)
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    legend(axes, [bars, line], ["Shuffled labels", "True labels"])
+    return figure
+
+
+def _confusion(summary: dict[str, Any]) -> Figure:
+    counts, names = np.array(summary["confusion_matrix"]), [label(name, 16) for name in summary["classes"]]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    figure, axes = chart("Predicted", "Observed")
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    size = min(9, 110 / len(names))
+    slanted: dict[str, Any] = (
+        {"rotation": 40, "ha": "right"} if len(names) * max(map(len, names)) > 36 else {}
+    )
+    axes.set_xticks(range(len(names)), names, fontsize=size, **slanted)
+    axes.set_yticks(range(len(names)), names, fontsize=size)
+    axes.spines[:].set_visible(False)
+    if len(names) <= MOST_TICKS:
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            size = min(13, 60 / len(names))
+            axes.text(
+                column, row, str(count), ha="center", va="center", color=colour, size=size, in_layout=False
+            )
+    return figure
+
+
+def roc_curve(values: Floats, member: Floats) -> tuple[Floats, Floats]:
+    """False and true positive rates at each distinct threshold."""
+    thresholds = np.r_[np.inf, np.unique(values)[::-1]]
+    sides = (np.sort(values[member == side]) for side in (False, True))
+    false, true = (np.asarray(1 - one.searchsorted(thresholds) / len(one)) for one in sides)
+    return false, true
+
+
+def _roc(found: Predictions) -> Figure:
+    figure, axes = chart("False positive rate", "True positive rate")
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    lines, names = [], []
+    for index, values in enumerate(found.decisions[0]):
+        if np.ptp((member := found.target == index).astype(int)):
+            lines += axes.plot(*roc_curve(values, member), color=COLOURS[index % len(COLOURS)])
+            names.append(found.classes[index])
+    if 0 < len(lines) <= len(COLOURS):
+        legend(axes, lines, names)
+    return figure
+
+
+def _two_decisions(found: Predictions) -> Figure:
+    figure, axes = chart("Decision value", "Samples")
+    values = found.decisions[0, 0]
+    width = (np.ptp(values) or 1) / np.clip(2 * np.sqrt(len(values)), 10, 40)
+    edges = width * np.arange(np.floor(values.min() / width), np.floor(values.max() / width) + 2)
+    bars = [
+        axes.stairs(*np.histogram(values[found.target == index], edges), fill=True, color=colour, alpha=0.6)
+        for index, colour in enumerate((RED, BLUE))
+    ]
+    axes.axvline(0, color="black", linewidth=1)
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    legend(axes, bars, found.classes)
+    return figure
+
+
+def _many_decisions(found: Predictions) -> Figure:
+    figure, axes = chart("Decision value", "")
+    dots = {}
+    for index, values in enumerate(found.decisions[0]):
+        for name, own, colour, shift in (
+            ("Its own samples", True, RED, -0.15),
+            ("The rest", False, GREY, 0.15),
+        ):
+            if len(some := values[(found.target == index) == own]):
+                ends = np.percentile(some, [5, 25, 50, 75, 95])
+                axes.hlines([index + shift] * 2, ends[:2], ends[:2:-1], colour, linewidth=[1, 3])
+                (dots[name],) = axes.plot(ends[2], index + shift, "o", color=colour, markersize=5)
+    axes.set_yticks(range(len(found.classes)), [label(name, 16) for name in found.classes])
+    axes.invert_yaxis()
+    legend(axes, list(dots.values()), list(dots))
+    return figure
+
+
+def _predicted(found: Predictions, target: str) -> Figure:
+    figure, axes = chart(f"Observed {label(target)}", f"Predicted {label(target)}")
+    values, many = found.decisions[0, 0], len(found.target) > MOST_VECTOR_POINTS
+    ends = min(values.min(), found.target.min()), max(values.max(), found.target.max())
+    axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1)
+    size, alpha = (6, 0.4) if many else (20, 0.7)
+    axes.scatter(found.target, values, size, BLUE, alpha=alpha, linewidths=0, rasterized=many)
+    return figure
+
+
+def reliability(stated: Floats, happened: Floats) -> tuple[Floats, Floats, Floats]:
+    """In bins of about one size: the mean stated probability, the share that came true, and its SE."""
+    count = int(np.clip(len(stated) // 15, 1, CALIBRATION_BINS))
+    bins = np.quantile(stated, np.arange(1, count) / count).searchsorted(stated)
+    bins, sizes = np.unique(bins, return_inverse=True, return_counts=True)[1:]
+    hits = np.bincount(bins, happened)
+    shrunk = (hits + 1) / (sizes + 2)  # A bin without misses is still uncertain.
+    return np.bincount(bins, stated) / sizes, hits / sizes, np.sqrt(shrunk * (1 - shrunk) / sizes)
+
+
+def _reliability(found: Predictions) -> Figure:
+    stated = np.asarray(found.probabilities)
+    if len(found.classes) == 2:
+        about, points = label(found.classes[0], 16), reliability(stated[0], found.target == 0)
+    else:
+        about = "the predicted class"
+        points = reliability(stated.max(axis=0), stated.argmax(axis=0) == found.target)
+    figure, axes = chart(f"Stated probability of {about}", "Share that were of that class")
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    axes.errorbar(*points, fmt="o-", color=BLUE, markersize=4)
+    axes.set_ylim(-0.05, 1.05)
+    return figure
+
+
+def _coverage(found: Predictions, levels: Floats) -> Floats:
+    errors = np.abs(found.decisions[0, 0] - found.target)
+    return np.mean(errors <= np.outer(ndtri(0.5 + levels / 2), np.asarray(found.sd)), axis=1)
+
+
+def _interval_coverage(found: Predictions) -> Figure:
+    figure, axes = chart("Stated level of the interval", "Share of observed values inside")
+    levels = np.r_[np.arange(1, 10) / 10, 0.95, 0.99]
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    axes.plot(levels, _coverage(found, levels), "o-", color=BLUE, markersize=4)
+    return figure
+
+
+def _folds(summary: dict[str, Any]) -> Figure:
+    rows, count = summary["fold_scores"], summary["folds"]["count"]
+    name = "mae"
+    if summary["classes"]:
+        name = "accuracy" if any(row["balanced_accuracy"] is None for row in rows) else "balanced_accuracy"
+    figure, axes = chart("Fold", SCORE_NAMES[name])
+    places, values, many = np.arange(len(rows)) % count + 1, [row[name] for row in rows], len(rows) > 50
+    axes.scatter(places, values, 8 if many else 30, BLUE, alpha=0.7, linewidths=0, rasterized=many)
+    axes.axhline(summary["scores"][name], color=RED, linewidth=1.5)
+    if count <= MOST_TICKS:
+        names = [label(row["fold"], 12) for row in rows[:count]]
+        axes.set_xticks(places[:count], names, rotation=90 if count * max(map(len, names)) > 36 else 0)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set_ylim((-0.04, 1.04) if summary["classes"] else (0, 1.1 * max(values) or 1))
+    return figure
+
+
+def _tuning(tuning: dict[str, Any]) -> Figure:
+    varied = " / ".join(PENALTY_NAMES.get(name, name) for name in tuning["candidates"][0])
+    figure, axes = chart(varied or "Candidate", SCORE_NAMES.get(tuning["score"], "Mean squared error"))
+    folds = axes.plot(np.array(tuning["fold_curves"][:MOST_CURVES], float).T, color=GREY, linewidth=0.7)
+    (final,) = axes.plot(tuning["curve"], "o-", color=BLUE, markersize=4)
+    (best,) = axes.plot(tuning["best"], tuning["curve"][tuning["best"]], "o", color=RED, markersize=8)
+    names = [
+        " / ".join(
+            number(one) if isinstance(one, int | float) else label(str(one)) for one in values.values()
+        )
+        for values in tuning["candidates"]
+    ]
+    axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 30 else 0)
+    legend(axes, [final, folds[0], best], ["Final model", "Outer folds", "Chosen"])
+    return figure
