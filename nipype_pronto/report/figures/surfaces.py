@@ -44,7 +44,7 @@ def hemispheres(maps: ModalityMaps) -> dict[str | None, Ints]:
     features = np.full(space.size, -1)
     features[maps.positions] = np.arange(len(maps.positions))
     if isinstance(space, SurfaceSpace):
-        return dict(zip(map(_side, space.structures), space.split(features), strict=True))
+        return dict(zip(map(cortex_side, space.structures), space.split(features), strict=True))
     found: dict[str | None, Ints] = {}
     if isinstance(space, CiftiSpace) and isinstance(space.axis, nb.cifti2.BrainModelAxis):
         for name, where, part in space.axis.iter_structures():
