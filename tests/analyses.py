@@ -5,17 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from nipype_pronto.analysis import steps
 from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.data.samples import Covariate, Samples
-from nipype_pronto.core.inference.voxels import compare_with_shuffles, conclude
-from nipype_pronto.core.model.analysis import assemble
-from nipype_pronto.core.model.prediction import build_predictor
-from nipype_pronto.core.model.training import needed_draws, train
-from nipype_pronto.core.model.weights import recover_weights
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
-from nipype_pronto.core.validation.cross_validation import cross_validate
-from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
 CLASSIFIERS = ("svm", "logistic", "gpc")
@@ -44,33 +38,30 @@ def samples_of(target, regression=False, **more):
 
 def analysis_of(X, samples, regions=None, control_class=None, **settings):
     """`X` is an array or a list of modalities, and `regions` the first one's region of each feature."""
-    model, views = ModelSettings(**settings), []
+    model, modalities = ModelSettings(**settings), []
     for index, values in enumerate(X if isinstance(X, list) else [X]):
         named = None
         if regions is not None and index == 0:
             named = Regions(tuple(f"r{code}" for code in range(regions.max() + 1)), regions)
-        view = Modality(f"m{index}", ArrayFeatures(values), [], named, split=model.mkl is not None)
-        views.append(replace(view, kernels=compute_kernels(view.features, view.part_of)))
-    return assemble(samples, views, model, control_class)
+        modality = Modality(f"m{index}", ArrayFeatures(values), [], named, split=model.mkl is not None)
+        modalities.append(replace(modality, kernels=compute_kernels(modality.features, modality.part_of)))
+    return steps.assemble(samples, modalities, model, ValidationSettings(), control_class)
 
 
 def validate(analysis, permutations=0, seed=0, **settings):
-    folds = make_folds(analysis.samples, ValidationSettings(seed=seed, **settings))
-    return cross_validate(analysis, folds, range(permutations + 1), seed)
+    return steps.cross_validate(analysis.with_options(permutations=permutations, seed=seed, **settings))
 
 
-def infer(analysis, permutations=99, analytic=False, **settings):
-    validation = ValidationSettings(permutations=permutations, **settings)
-    draws = needed_draws(analysis, permutations) if analytic else range(permutations + 1)
-    trained = train(analysis, draws, validation.seed, analytic)
-    return conclude(analysis, trained, validation, compare_with_shuffles(analysis, trained, validation))
+def infer(analysis, permutations=99, **settings):
+    analysis = analysis.with_options(permutations=permutations, **settings)
+    return steps.map_pvalues(analysis, steps.train(analysis))
 
 
-def predictor_of(analysis):
+def predictor_of(analysis, exact_variances=True):
     """The trained model, its maps, and its form in feature space."""
-    trained = train(analysis, range(1), 0, analytic=False)
-    found = recover_weights(analysis, trained)
-    return trained, found, build_predictor(analysis, trained, found)
+    analysis = analysis.with_options(permutations=0, exact_variances=exact_variances)
+    model = steps.train(analysis, in_memory=exact_variances)
+    return model, *steps.recover_weights(analysis, model)
 
 
 def apply_predictor(predictor, X, confounds=()):

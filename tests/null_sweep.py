@@ -14,7 +14,7 @@ from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
 from scipy.stats import binom, ttest_1samp
 
 from nipype_pronto.core.machines import MACHINES, build_machine
-from nipype_pronto.core.preprocessing.fold import prepare
+from nipype_pronto.core.preprocessing.fold import prepare_fold
 from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.reading import control_class, read_study
@@ -149,15 +149,15 @@ def analyse(cell, seed):
 
 def rejections(analysis, cell, seed):
     """Every kind of p-value: whether it rejects, or the share that do."""
-    result = infer(analysis, PERMUTATIONS, analytic=True, seed=seed, min_p=cell["min_p"])
-    maps, found = result.maps[0], {}
-    # Groups that differ in variance can truly be told apart, so only their maps have a null hypothesis.
-    if cell["images"] != "unequal variance":
+    result = infer(analysis, PERMUTATIONS, seed=seed, min_p=cell["min_p"])
+    maps, found = result.maps, {}
+    # Groups that differ in variance can truly be told apart, so their scores and regions are no null cases.
+    if same_variance := cell["images"] != "unequal variance":
         tested = validate(analysis, PERMUTATIONS, seed, folds=cell["folds"], repeats=cell["repeats"])
         found = {name: p <= LEVEL for name, p in tested.pvalues.items()}
     found |= {"voxels": np.mean(maps["p"] <= LEVEL)}
     found |= {"family-wise": maps["p_fwe"].min() <= LEVEL, "FDR": maps["p_fdr"].min() <= LEVEL}
-    if result.regions:
+    if result.regions and same_variance:
         found["regions"] = np.mean(result.regions["p"] <= LEVEL)
         found["regions, family-wise"] = result.regions["p_fwe"].min() <= LEVEL
     if "analytic_p" in maps:
@@ -220,7 +220,7 @@ def is_possible(cell):
         build_machine(pick(ModelSettings, cell))
         analysis = analyse(cell, 0)
         train = np.flatnonzero(make_folds(analysis.samples, pick(ValidationSettings, cell)).of_sample[0])
-        prepare(analysis, train, train[:0], analysis.samples.target)
+        prepare_fold(analysis, train, train[:0], analysis.samples.target)
     except InputError:
         return False
     return True

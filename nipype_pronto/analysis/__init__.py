@@ -1,1 +1,6 @@
-"""The steps of an analysis in their order, with every check of the settings. It needs no Nipype."""
+"""The steps of an analysis in their order, with every check of the settings. It needs no Nipype.
+
+`steps` holds the sequence on arrays, which is all that the estimators need. The Interfaces reach it through
+the modules that read and write files around it: `features`, `training`, `maps` and `results`. `prediction`
+and `comparison` start from saved results. `checks` and `sizing` refuse what cannot work.
+"""

@@ -1,13 +1,12 @@
 """Applying a saved model to a new cohort."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nipype_pronto.analysis.results import write_description
-from nipype_pronto.analysis.summary import versions
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.dependence import allow_for, find_dependence
 from nipype_pronto.core.data.features import ArrayFeatures
@@ -19,12 +18,13 @@ from nipype_pronto.core.preprocessing.averaging import average_samples, averagin
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
 from nipype_pronto.core.validation.scores import compute_scores, score_pvalue
 from nipype_pronto.errors import InputError, raise_problems
-from nipype_pronto.io.results.documents import FORMAT_VERSION, write_document
+from nipype_pronto.io.results.documents import write_summary
 from nipype_pronto.io.results.model import SavedModel
 from nipype_pronto.io.results.predictions import class_summary, prediction_columns
-from nipype_pronto.io.results.publish import publishing
+from nipype_pronto.io.results.publish import check_inputs_stay, publishing
 from nipype_pronto.io.store.ranges import UnitCheck
 from nipype_pronto.io.store.reading import read_samples
+from nipype_pronto.io.store.stamps import sample_files
 from nipype_pronto.io.store.units import feature_names
 from nipype_pronto.io.study.reading import ModelNeeds, Study, read_study
 from nipype_pronto.io.study.sources import ModalitySource
@@ -79,7 +79,7 @@ def predict(
         samples = average_samples(samples, codes)
     design = predictor.coding.design(samples.confounds, np.arange(len(samples)))
     terms = np.zeros((len(samples), len(predictor.intercept) + 1 + len(predictor.stages[0].directions)))
-    problems, views = [], []
+    problems, sketches = [], []
     for stage, saved, modality in zip(predictor.stages, model.modalities, modalities, strict=True):
         names = feature_names(saved.name, saved.space, saved.indices)
         units = UnitCheck(saved.ranges, stage.mean, stage.factors, _most_trained(model), names)
@@ -98,19 +98,19 @@ def predict(
                 )
                 terms[ready] += stage.project(means, design[ready])
         problems += units.problems(saved.name, modality.labels() if modality.sources else study.samples.ids)
-        views.append(ArrayFeatures(sketch))
+        sketches.append(ArrayFeatures(sketch))
     raise_problems(problems)
     if model.reading.average == "none" and np.count_nonzero(~np.isnan(samples.target)) > 2:
-        samples = _with_dependence(samples, views, [] if notes is None else notes)
+        samples = _with_dependence(samples, sketches, [] if notes is None else notes)
     return samples, *predictor.decide(terms)
 
 
 def _with_dependence(samples: Samples, sketches: list[ArrayFeatures], notes: list[str]) -> Samples:
     """The samples with the participants and blocks that their features show, as in training."""
-    views = [Modality("", features, compute_kernels(features)) for features in sketches]
+    modalities = [Modality("", features, compute_kernels(features)) for features in sketches]
     searched = replace(samples, target=np.nan_to_num(samples.target, nan=len(samples.classes)))
     try:
-        bound = allow_for(searched, find_dependence(searched, views))[0]
+        bound = allow_for(searched, find_dependence(searched, modalities))[0]
     except InputError as error:  # The predictions stand. With every sample a stratum, no label moves.
         notes.append(f"The scores cannot be tested, and get a p-value of 1. {error}")
         return replace(samples, strata=np.arange(len(samples)))
@@ -139,9 +139,17 @@ def _in_trained_order(model: SavedModel, study: Study) -> list[ModalitySource]:
 
 
 def write_predictions(
-    model: SavedModel, study: Study, validation: ValidationSettings, out_dir: Path
+    model: SavedModel,
+    study: Study,
+    validation: ValidationSettings,
+    out_dir: Path,
+    inputs: Iterable[str | Path] = (),
 ) -> dict[str, Any]:
-    """Predict, score the samples that have labels, publish, and return what `results.json` holds."""
+    """Predict, score the samples that have labels, publish, and return what `results.json` holds.
+
+    `inputs` are the files beside the images that must not be replaced.
+    """
+    check_inputs_stay(out_dir, [*inputs, *sample_files(study.modalities)])
     if (out_dir / "model" / "model.json").exists():
         raise InputError(
             f"{out_dir} holds a trained model, which predictions would replace. Choose another --out."
@@ -152,28 +160,19 @@ def write_predictions(
     caution = f"{len(seen)} of these ids were in the training table. If they are the same people, "
     caution += "the scores are too good."
     content = {
-        "format_version": FORMAT_VERSION,
-        "kind": "prediction",
-        "task": "classification" if samples.classes else "regression",
-        "target": study.target_name,
-        "classes": samples.classes,
         "n_samples": len(samples),
         "n_features": sum(int(np.count_nonzero(stage.factors)) for stage in model.predictor.stages),
         **_scores(samples, decisions, validation),
         "maps": [],
-        "left_out": study.left_out,
         "notes": notes,
         "cautions": [caution] * bool(seen) + [UNCALIBRATED] * model.predictor.uncalibrated,
         "settings": {"permutations": validation.permutations, "seed": validation.seed},
-        "versions": versions(),
     }
     with publishing(out_dir) as folder:
         columns = prediction_columns(samples, decisions, uncertainty)
         columns["unit"] = (1 + combine(samples.group_codes)).tolist()
         write_table(folder / "predictions.tsv", {study.id_name: samples.ids, **columns})
-        write_description(folder)
-        write_document(folder / "results.json", content)
-    return content
+        return write_summary(folder, "prediction", study, content)
 
 
 def _scores(samples: Samples, decisions: Floats, validation: ValidationSettings) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_pronto.core.model.analysis import affords_parallel_fits
+from nipype_pronto.core.analysis import affords_parallel_fits
 from nipype_pronto.core.preprocessing.kernels import stack_dtype
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.store.masking import measure

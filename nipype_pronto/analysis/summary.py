@@ -1,76 +1,65 @@
 """What `results.json` says about a run."""
 
-import platform
-from dataclasses import asdict
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from nipype_pronto.analysis.fits import Fit
-from nipype_pronto.core.analytic import CHECK_LEVELS, CHECK_LIMITS, CHECK_SHUFFLES, Check, why_no_formula
+from nipype_pronto.analysis.training import TrainingRecord
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data import quality
 from nipype_pronto.core.data.duplicates import FEWEST_FEATURES
 from nipype_pronto.core.data.groups import constant_within
-from nipype_pronto.core.inference.regions import contributions, list_parts
-from nipype_pronto.core.model.analysis import Analysis
 from nipype_pronto.core.model.fitting import best_candidate
 from nipype_pronto.core.model.prediction import Predictor
+from nipype_pronto.core.model.regions import contributions, list_regions
+from nipype_pronto.core.model.training import TrainedModel
+from nipype_pronto.core.preprocessing.fold import corrects_region_sizes
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.core.validation.scores import compute_scores
 from nipype_pronto.io.results.predictions import class_summary
-from nipype_pronto.settings import ValidationSettings
-
-LIBRARIES = ("nipype_pronto", "nipype", "nibabel", "numpy", "scipy")
 
 
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {
-        name: import_module(name).__version__ for name in LIBRARIES
-    }
-
-
-def fold_labels(validated: CrossValidation) -> list[str]:
+def fold_labels(validation: CrossValidation) -> list[str]:
     """A name for each fitted fold, repeat after repeat."""
-    folds = validated.folds
+    folds = validation.folds
     if len(folds.of_sample) == 1:
         return list(folds.names)
     return [f"r{repeat + 1}f{name}" for repeat in range(len(folds.of_sample)) for name in folds.names]
 
 
-def describe_scores(analysis: Analysis, validated: CrossValidation) -> dict[str, Any]:
+def describe_scores(analysis: Analysis, validation: CrossValidation) -> dict[str, Any]:
     """Scores, pooled and by fold."""
-    samples, folds = analysis.samples, validated.folds
-    by_fold, choices = [], iter(validated.choices)
-    scored = validated.decisions - validated.offsets * bool(samples.classes)
+    samples, folds = analysis.samples, validation.folds
+    by_fold, chosen = [], iter(validation.chosen)
+    scored = validation.decisions - validation.offsets * bool(samples.classes)
     for repeat, (outer, decisions) in enumerate(zip(folds.of_sample, scored, strict=True)):
         for index, name in enumerate(folds.names):
             test = outer == index
             scores = compute_scores(
                 samples.target[None, test], decisions[None, :, test], len(samples.classes)
             )
-            record = {"repeat": repeat + 1, "fold": name, "n": test.sum()}
+            entry = {"repeat": repeat + 1, "fold": name, "n": test.sum()}
             by_fold.append(
-                record | {key: value[0] for key, value in scores.items()} | {"chosen": next(choices).chosen}
+                entry | {key: value[0] for key, value in scores.items()} | {"chosen": next(chosen)}
             )
     target = np.broadcast_to(samples.target, folds.of_sample.shape)
     return {
-        "scores": validated.scores,
-        "score_pvalues": validated.pvalues,
+        "scores": validation.scores,
+        "score_pvalues": validation.pvalues,
         **class_summary(samples.classes, target, scored),
-        "repeat_scores": validated.repeat_scores,
+        "repeat_scores": validation.repeat_scores,
         "folds": {
             "scheme": folds.scheme,
             "count": len(folds.names),
             "groups": len(np.unique(samples.group_codes)),
-            "offsets": bool(validated.offsets.any()),
+            "offsets": bool(validation.offsets.any()),
         },
         "fold_scores": by_fold,
     }
 
 
-def describe_model(fit: Fit, analysis: Analysis, predictor: Predictor) -> dict[str, Any]:
+def describe_model(analysis: Analysis, model: TrainedModel, predictor: Predictor) -> dict[str, Any]:
     """The machine, and the numbers that go with its weight maps."""
 
     def per_contrast(values: Floats) -> Any:
@@ -84,20 +73,21 @@ def describe_model(fit: Fit, analysis: Analysis, predictor: Predictor) -> dict[s
         for one, slope in zip(analysis.samples.confounds, slopes, strict=True)
         for level, column in zip(one.levels or ("",), slope.T, strict=True)
     }
-    chosen = fit.trained.observed.choices.chosen
     return {
         "machine": {"name": analysis.machine.name, "title": analysis.machine.title},
-        "chosen": {name: per_contrast(np.array(values)) for name, values in chosen.items()},
+        "chosen": {name: per_contrast(np.array(values)) for name, values in model.chosen.items()},
         "intercept": per_contrast(intercept),
-        "confound_coefficients": {} if fit.model.normalise else terms,
-        "regions_evened": analysis.corrects_region_sizes,
-        "kernel_weights": _kernel_weights(fit, analysis),
+        "confound_coefficients": {} if analysis.settings.normalise else terms,
+        "regions_evened": corrects_region_sizes(analysis),
+        "kernel_weights": _kernel_weights(analysis, model),
     }
 
 
-def describe_tuning(fit: Fit, analysis: Analysis, validated: CrossValidation) -> dict[str, Any] | None:
+def describe_tuning(
+    analysis: Analysis, model: TrainedModel, validation: CrossValidation
+) -> dict[str, Any] | None:
     """The candidates, and their inner scores for the final model and in each fold."""
-    curve = fit.trained.observed.choices.curve
+    curve = model.curve
     if curve is None:
         return None
     grid = [_flat(vars(candidate)) for candidate in analysis.machine.candidates()]
@@ -108,32 +98,22 @@ def describe_tuning(fit: Fit, analysis: Analysis, validated: CrossValidation) ->
         "candidates": [{name: one[name] for name in varying} for one in grid],
         "best": best_candidate(curve),
         "curve": sign * curve,
-        "fold_curves": sign * np.array([one.curve for one in validated.choices]),
+        "fold_curves": sign * np.array(validation.curves),
     }
 
 
-def describe_check(analysis: Analysis, check: Check | None) -> dict[str, Any]:
-    """Whether the analytic maps are written, and their measured false-positive rates."""
-    if check is None:
-        return {"written": False, "reason": why_no_formula(analysis)}
-    measured = {
-        "levels": CHECK_LEVELS,
-        "rates": check.rates,
-        "limits": CHECK_LIMITS,
-        "shuffles": CHECK_SHUFFLES,
-        "inflation": check.inflation,
-    }
-    return {"written": check.passed, "reason": None if check.passed else check.reason} | measured
-
-
-def describe_quality(fit: Fit, analysis: Analysis, kernels: dict[str, Floats]) -> dict[str, Any]:
+def describe_quality(
+    record: TrainingRecord, analysis: Analysis, kernels: dict[str, Floats]
+) -> dict[str, Any]:
     """Outlying and nearly identical samples in each modality, and covariates that track the target."""
-    samples = fit.cohort.study.samples
+    samples = record.study.samples
     ids = samples.ids
-    identifying = [view.name for view in analysis.views if view.n_features >= FEWEST_FEATURES]
+    identifying = [
+        modality.name for modality in analysis.modalities if modality.n_features >= FEWEST_FEATURES
+    ]
     covariates = {one.name: one for one in (*samples.confounds, *samples.ipw)}
     return {
-        "identical": [[ids[first], ids[second]] for first, second in fit.duplicates],
+        "identical": [[ids[first], ids[second]] for first, second in record.dependence.duplicates],
         "outliers": [
             {"id": ids[row], "modality": name, "distance": distance}
             for name, kernel in kernels.items()
@@ -152,37 +132,36 @@ def describe_quality(fit: Fit, analysis: Analysis, kernels: dict[str, Floats]) -
     }
 
 
-def describe_settings(fit: Fit, validation: ValidationSettings) -> dict[str, Any]:
-    """Every setting, by the name that the command, the traits and the factories share."""
-    return asdict(fit.cohort.columns) | asdict(fit.cohort.task) | vars(fit.model) | asdict(validation)
-
-
-def notes(analysis: Analysis, validated: CrossValidation, check: Check | None) -> list[str]:
-    """Where the design, the folds, the scores or the analytic map are not the usual ones."""
-    found = [*analysis.notes, *validated.folds.notes]
-    if validated.offsets.any():
+def notes(analysis: Analysis, validation: CrossValidation) -> list[str]:
+    """Where the design, the folds or the scores are not the usual ones."""
+    found = [*analysis.notes, *validation.folds.notes]
+    if validation.offsets.any():
         scores = "the scores" if analysis.samples.classes else "the correlation"
         found.append(
             f"Each fold's model leans away from the labels that it left out, enough to lower {scores}. "
             f"That lean, `offset` in predictions.tsv, was subtracted for {scores}."
         )
-    return found + ([check.correction] if check and check.correction else [])
+    return found
 
 
-def cautions(fit: Fit, analysis: Analysis, shuffles: dict[str, dict[str, float]]) -> list[str]:
+def cautions(record: TrainingRecord, analysis: Analysis, shuffles: dict[str, dict[str, float]]) -> list[str]:
     """What a reader could otherwise miss."""
-    samples, ids, found = analysis.samples, fit.cohort.study.samples.ids, []
-    if len(fit.duplicates):
-        pairs = "; ".join(f"{ids[first]} and {ids[second]}" for first, second in fit.duplicates[:10])
-        more = f"; and {len(fit.duplicates) - 10} more pairs" if len(fit.duplicates) > 10 else ""
+    samples, ids, found = analysis.samples, record.study.samples.ids, []
+    duplicates = record.dependence.duplicates
+    if len(duplicates):
+        pairs = "; ".join(f"{ids[first]} and {ids[second]}" for first, second in duplicates[:10])
+        more = f"; and {len(duplicates) - 10} more pairs" if len(duplicates) > 10 else ""
         found.append(f"Identical samples were kept in one fold: {pairs}{more}.")
     for tested, scheme in shuffles.items():
-        if scheme["distinct"] < fit.validation.permutations:
+        if scheme["distinct"] < analysis.validation.permutations:
             found.append(
                 f"The design allows only {scheme['distinct']:.0f} distinct shuffles for the {tested}, "
                 f"so their p-values cannot go much below {1 / scheme['distinct']:.2g}."
             )
-    if fit.validation.permutations and (kept := max(scheme["kept"] for scheme in shuffles.values())) > 0.5:
+    if (
+        analysis.validation.permutations
+        and (kept := max(scheme["kept"] for scheme in shuffles.values())) > 0.5
+    ):
         found.append(
             f"{kept:.0%} of the target's variance lies between the groups, strata or folds that shuffles "
             "stay within, and the p-values test only the rest."
@@ -191,29 +170,30 @@ def cautions(fit: Fit, analysis: Analysis, shuffles: dict[str, dict[str, float]]
         found.append(
             "The given folds split participants, so the scores hold only for people seen in training."
         )
-    if samples.classes and np.ptp(fit.trained.observed.decisions, axis=1).min() < 1e-3:
+    if samples.classes and np.ptp(record.model.decisions, axis=1).min() < 1e-3:
         found.append(
             "A model gives every training sample nearly one decision value, so its weights mean nothing. "
             "Try --class-weight balanced, a higher --cost or another machine."
         )
-    weighted = samples.ipw or samples.weights is not None or fit.model.class_weight != "none"
-    if weighted and analysis.machine.name == "svm" and fit.trained.observed.margin_is_hard:
+    weighted = samples.ipw or samples.weights is not None or analysis.settings.class_weight != "none"
+    margins = record.model.decisions * analysis.machine_targets(samples.target[None])
+    if weighted and analysis.machine.name == "svm" and np.all(margins > 0.99):
         found.append(
             "The weights change nothing here, because the margin is hard. Use --tune or a lower --cost."
         )
     return found
 
 
-def _kernel_weights(fit: Fit, analysis: Analysis) -> dict[str, float]:
-    views = analysis.views
+def _kernel_weights(analysis: Analysis, model: TrainedModel) -> dict[str, float]:
+    modalities = analysis.modalities
     if not analysis.learns_kernels:
-        return {view.name: 1 / len(views) for view in views}
+        return {modality.name: 1 / len(modalities) for modality in modalities}
     names: list[str] = []
-    for part in list_parts(analysis):
-        named = (views[part.view].name if len(views) > 1 or not part.region else None, part.region)
+    for row in list_regions(analysis):
+        named = (modalities[row.modality].name if len(modalities) > 1 or not row.name else None, row.name)
         name = "/".join(filter(None, named))
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
-    return dict(zip(names, contributions(analysis, fit.trained.duals[:1], None)[0].mean(axis=0), strict=True))
+    return dict(zip(names, contributions(analysis, model.fits[:1], None)[0].mean(axis=0), strict=True))
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:

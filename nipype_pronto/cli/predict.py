@@ -7,8 +7,6 @@ from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.summary import summarise
 from nipype_pronto.core.parallel import allocated_cores, limit_threads
 from nipype_pronto.io.results.model import load_model
-from nipype_pronto.io.results.publish import check_inputs_stay
-from nipype_pronto.io.store.stamps import sample_files
 from nipype_pronto.settings import ValidationSettings, pick
 
 
@@ -17,6 +15,5 @@ def main(arguments: Namespace) -> None:
     model = load_model(arguments.results)
     with limit_threads(arguments.nprocs or allocated_cores()), announcing_kept(arguments.out):
         study = read_cohort(model, arguments.table.absolute(), options)
-        check_inputs_stay(arguments.out, [arguments.table, *sample_files(study.modalities)])
-        write_predictions(model, study, pick(ValidationSettings, options), arguments.out)
+        write_predictions(model, study, pick(ValidationSettings, options), arguments.out, [arguments.table])
     print(summarise(arguments.out))

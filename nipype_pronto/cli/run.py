@@ -4,44 +4,29 @@ import shutil
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nipype_pronto.analysis.sizing import (
-    Size,
     available_memory_gb,
     check_disk,
-    check_limits,
-    masks_for,
-    measure_study,
 )
+from nipype_pronto.analysis.study import check_study
 from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.progress import progress_display
 from nipype_pronto.cli.summary import summarise
-from nipype_pronto.core.machines import build_machine
-from nipype_pronto.core.model.analysis import check_model
 from nipype_pronto.core.parallel import allocated_cores
-from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
-from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import leaves
-from nipype_pronto.interfaces.samples import read_cohort_table
 from nipype_pronto.io.folders import check_outside
 from nipype_pronto.io.results.publish import check_destination, check_inputs_stay, publishing
-from nipype_pronto.io.spaces import open_space
-from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
 from nipype_pronto.io.store.stamps import files_read, sample_files
 from nipype_pronto.settings import (
     ModelSettings,
     TableSettings,
     TaskSettings,
     ValidationSettings,
-    check_needs,
     names,
-    pick,
 )
 from nipype_pronto.workflows import Resources, init_analysis_wf, run_workflow
 from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME, PLUGINS, check_plugin
@@ -68,7 +53,10 @@ def main(arguments: Namespace) -> None:
         arguments.plugin.lower(), arguments.plugin
     )
     check_plugin(arguments.plugin, arguments.plugin_args)
-    size, inputs = _check_study(options)
+    study, size = check_study(options)
+    inputs = [str(path) for name in FILES for path in leaves(options.get(name, []))] + sample_files(
+        study.modalities
+    )
     resources = Resources(arguments.shards, _threads(arguments), size)
     _check_memory(arguments, resources, options)
     check_destination(arguments.out)
@@ -127,32 +115,6 @@ def _threads(arguments: Namespace) -> int:
         return arguments.nprocs or 1
     cores = arguments.nprocs or allocated_cores()
     return cores if arguments.plugin == "Linear" else max(1, cores // arguments.shards)
-
-
-def _check_study(options: dict[str, Any]) -> tuple[Size, list[str]]:
-    """The study's size and its input files, after all the checks that need no image to be read."""
-    check_needs(options)
-    model, validation = pick(ModelSettings, options), pick(ValidationSettings, options)
-    regression, learns_kernels = build_machine(model).task == "regression", model.mkl is not None
-    study = read_cohort_table(options | {"regression": regression, "separate_features": learns_kernels}).study
-    masks = masks_for(study.modalities, options.get("mask", []))
-    size = measure_study(study.modalities, masks, options.get("mask_threshold"))
-    samples = study.samples
-    check_model(samples, model)
-    codes = averaging_codes(samples, model.average)
-    make_folds(samples if codes is None else average_samples(samples, codes), validation)
-    if "mesh" in options:
-        from nipype_pronto.io.spaces.mesh import read_meshes
-
-        read_meshes(options["mesh"])
-    if atlas := options.get("atlas"):
-        spaces = [space for space in map(open_space, study.modalities) if atlas_fits(atlas, space)]
-        atlases = [read_atlas(atlas, options.get("atlas_labels"), one, np.arange(one.size)) for one in spaces]
-        if learns_kernels:
-            size = replace(size, n_kernels=size.n_kernels + sum(len(one.names) - 1 for one in atlases))
-            check_limits(n_kernels=size.n_kernels)
-    files = [str(path) for name in FILES for path in leaves(options.get(name, []))]
-    return replace(size, n_contrasts=samples.contrasts), files + sample_files(study.modalities)
 
 
 def _check_memory(arguments: Namespace, resources: Resources, options: dict[str, Any]) -> None:

@@ -13,6 +13,11 @@ from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Items = TypeVar("Items", range, list)
+
+Shard = tuple[int, int]
+"""(i, n): share i of n of some work."""
+WHOLE: Shard = (0, 1)
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -64,7 +69,12 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             pool.shutdown(cancel_futures=True)
 
 
-def split_range(whole: range, count: int) -> list[range]:
+def split_range(whole: Items, count: int) -> list[Items]:
     """`count` consecutive pieces of nearly one size. The first is empty only if all are."""
     edges = [-(-len(whole) * index // count) for index in range(count + 1)]
     return [whole[start:stop] for start, stop in pairwise(edges)]
+
+
+def share_of(whole: Items, shard: Shard) -> Items:
+    """The piece of the work that falls to a shard."""
+    return split_range(whole, shard[1])[shard[0]]

@@ -1,4 +1,7 @@
-"""scikit-learn estimators on arrays, over the same core as the workflows."""
+"""scikit-learn estimators on arrays, over the same steps as the workflows.
+
+`models` has the four estimators, `base` what they share, and `inputs` the checks of their arrays.
+"""
 
 from nipype_pronto.core.analytic import analytic_pvalues
 from nipype_pronto.estimators.models import KernelClassifier, KernelRegressor, MKLClassifier, MKLRegressor

@@ -9,20 +9,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nipype_pronto.analysis import steps
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import why_no_formula
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.data.samples import Samples
-from nipype_pronto.core.inference.regions import contributions
-from nipype_pronto.core.inference.voxels import compare_with_shuffles, conclude
-from nipype_pronto.core.model.analysis import Analysis, assemble
-from nipype_pronto.core.model.prediction import build_predictor
-from nipype_pronto.core.model.training import Trained, needed_draws, train
-from nipype_pronto.core.model.weights import recover_weights
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
-from nipype_pronto.core.validation.cross_validation import cross_validate
-from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.core.preprocessing.operations import KERNEL_OPERATIONS
 from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError
 from nipype_pronto.estimators.inputs import (
@@ -58,40 +53,52 @@ class KernelEstimator(BaseEstimator):
         confounds: ArrayLike | None = None,
         strata: ArrayLike | None = None,
     ) -> Self:
-        """Fit (samples, features) `X` to `y` and, with `permutations`, to that many shuffles of it.
+        """Fit the model and, with `permutations`, fit it to that many shuffles of `y`.
 
-        Samples of one of the `groups` stay together in tuning and in shuffles. `confounds`, (samples, k)
-        numbers, are removed from the features. Labels are shuffled only within `strata`.
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        y : array of shape (samples,)
+        sample_weight : array of shape (samples,), optional
+            What each sample's loss is multiplied by.
+        groups : array of shape (samples,), optional
+            Samples of one group, such as a person's scans, stay together in folds and in shuffles.
+        confounds : array of shape (samples, k), optional
+            Numbers whose linear effect is removed from the features.
+        strata : array of shape (samples,), optional
+            Labels are shuffled only within these.
+
+        Returns
+        -------
+        self
         """
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        validation = pick(ValidationSettings, self.get_params(deep=False))
-        analysis, kept = self._analyse(X, y, sample_weight, groups, confounds, strata)
-        draws = needed_draws(analysis, validation.permutations) if validation.permutations else range(1)
-        trained = train(analysis, draws, validation.seed, analytic=validation.permutations > 0, saved=False)
-        found = recover_weights(analysis, trained)
-        self._predictor, self._normalised = (
-            build_predictor(analysis, trained, found),
-            analysis.model.normalise,
+        analysis, kept = self._analyse(
+            X, y, sample_weight, groups, confounds, strata, {"exact_variances": True}
         )
+        model = steps.train(analysis, in_memory=True)
+        weights, self._predictor = steps.recover_weights(analysis, model)
 
         intercept, slopes = self._predictor.linear_form()
         dual = np.zeros((analysis.contrasts, len(kept)))
-        dual[:, kept] = trained.duals.coefficients[0, :, 0]
+        dual[:, kept] = model.fits.coefficients[0, :, 0]
         self._publish(
-            coef=found.maps[0]["weight"],
-            pattern=found.maps[0]["pattern"],
+            coef=weights.maps["weight"],
+            pattern=weights.maps["pattern"],
             intercept=intercept,
             dual_coef=dual,
             confound_coef=np.hstack([np.empty((analysis.contrasts, 0)), *slopes]),
         )
-        self.chosen_ = trained.observed.choices.chosen
-        self.notes_ = analysis.notes
+        self.chosen_, self.notes_ = model.chosen, analysis.notes
         if analysis.learns_kernels:
-            self._publish(kernel_weights=contributions(analysis, trained.duals[:1], None)[0])
+            self._publish(kernel_weights=weights.regions["weight"])
         self.analytic_withheld_: str | None = why_no_formula(analysis) or NOT_CHECKED
-        if validation.permutations:
-            self._infer(analysis, trained, validation)
+        if analysis.validation.permutations:
+            pvalues = steps.map_pvalues(analysis, model)
+            self._publish(**pvalues.maps, **{f"region_{name}": p for name, p in pvalues.regions.items()})
+            self.analytic_withheld_ = pvalues.summary["analytic"]["reason"]
+            self.analytic_inflation_ = pvalues.summary["analytic"].get("inflation")
         return self
 
     def cross_validate(
@@ -109,33 +116,61 @@ class KernelEstimator(BaseEstimator):
     ) -> Bunch:
         """Cross-validated scores and their permutation p-values. The estimator is left as it is.
 
-        `folds` is a number, "loo", or each sample's fold. The result has `scores`, `pvalues` and
-        `null_scores` by name, and `predictions`, `decisions` and `folds` with a row per repeat.
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        y : array of shape (samples,)
+        folds : int, "loo" or array of shape (samples,), optional
+            Their number, which is 10 by default, or each sample's fold.
+        repeats : int, default=1
+            Times to repeat it with new folds.
+        permutations : int, default=1000
+            Label shuffles.
+        sample_weight : array of shape (samples,), optional
+            What each sample's loss is multiplied by.
+        groups : array of shape (samples,), optional
+            Samples of one group, such as a person's scans, stay together in folds and in shuffles.
+        confounds : array of shape (samples, k), optional
+            Numbers whose linear effect is removed from the features.
+        strata : array of shape (samples,), optional
+            Labels are shuffled only within these.
+
+        Returns
+        -------
+        Bunch
+            `scores`, `pvalues` and `null_scores` by name; `predictions`, `decisions`, `offsets` and `folds` with a
+            row per repeat; and `notes`.
         """
         own, given = clone(self), np.ndim(folds) > 0  # type: ignore[arg-type]
         asked = {"folds": None if given else folds, "repeats": repeats, "permutations": permutations}
-        validation = pick(ValidationSettings, self.get_params(deep=False) | asked | {"min_p": None})
         analysis, kept = own._analyse(
-            X, y, sample_weight, groups, confounds, strata, folds if given else None
+            X, y, sample_weight, groups, confounds, strata, asked | {"min_p": None}, folds if given else None
         )
         if not kept.all():
             raise InputError("Cross-validation scores every sample. Leave out those whose weight is zero.")
-        made = make_folds(analysis.samples, validation)
-        validated = cross_validate(analysis, made, range(validation.permutations + 1), validation.seed)
-        decisions, offsets = validated.decisions, validated.offsets
+        validation = steps.cross_validate(analysis)
+        decisions, offsets = validation.decisions, validation.offsets
         return Bunch(
-            scores=validated.scores,
-            pvalues=validated.pvalues,
-            null_scores=validated.null_scores,
+            scores=validation.scores,
+            pvalues=validation.pvalues,
+            null_scores=validation.null_scores,
             predictions=own._decode(predictions(decisions, len(analysis.samples.classes))),
             decisions=decisions[:, 0] if analysis.contrasts == 1 else decisions.transpose(0, 2, 1),
             offsets=offsets[:, 0] if analysis.contrasts == 1 else offsets.transpose(0, 2, 1),
-            folds=made.of_sample,
+            folds=validation.folds.of_sample,
             notes=analysis.notes,
         )
 
     def _analyse(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, confounds: Any, strata: Any, folds: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        confounds: Any,
+        strata: Any,
+        options: dict[str, Any],
+        folds: Any = None,
     ) -> tuple[Analysis, np.ndarray]:
         """The analysis of the samples that have any weight, and which those are."""
         # The features' means show a value that is not finite, which saves a pass over them.
@@ -166,9 +201,11 @@ class KernelEstimator(BaseEstimator):
             confounds=covariates(confounds[kept]),
             **codes,
         )
-        view = Modality("X", features, [], self._regions(X.shape[1]), split=True)
-        view = replace(view, kernels=compute_kernels(features, view.part_of))
-        return assemble(samples, [view], pick(ModelSettings, self._settings()), self._control_class()), kept
+        modality = Modality("X", features, [], self._regions(X.shape[1]), split=True)
+        modality = replace(modality, kernels=compute_kernels(features, modality.part_of))
+        options = self._settings() | options
+        settings, validation = pick(ModelSettings, options), pick(ValidationSettings, options)
+        return steps.assemble(samples, [modality], settings, validation, self._control_class()), kept
 
     def _split(self, X: Floats, confounds: Any) -> tuple[Floats, Floats]:
         """The features, and the confounds: those among the columns of X, then those given beside it."""
@@ -189,15 +226,6 @@ class KernelEstimator(BaseEstimator):
                 "good. Use a splitter that keeps groups whole, such as cv=GroupKFold()."
             )
 
-    def _infer(self, analysis: Analysis, trained: Trained, validation: ValidationSettings) -> None:
-        inference = conclude(
-            analysis, trained, validation, compare_with_shuffles(analysis, trained, validation)
-        )
-        self._publish(**inference.maps[0], **{f"region_{name}": p for name, p in inference.regions.items()})
-        if inference.check:
-            self.analytic_withheld_ = None if inference.check.passed else inference.check.reason
-            self.analytic_inflation_ = inference.check.inflation
-
     def _publish(self, **arrays: Floats) -> None:
         """Make attributes of arrays with a row per contrast. A regressor's have no such axis."""
         for name, values in arrays.items():
@@ -217,7 +245,7 @@ class KernelEstimator(BaseEstimator):
             )
         stage, uncertainty = predictor.stages[0], None
         with np.errstate(invalid="ignore"):
-            if uncertain or self._normalised:
+            if uncertain or not all(KERNEL_OPERATIONS[name].affine for name in stage.steps):
                 design = predictor.coding.design(covariates(columns), np.arange(len(X)))
                 decisions, uncertainty = predictor.decide(stage.project(X, design))
             else:

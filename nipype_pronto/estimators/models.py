@@ -1,7 +1,8 @@
 """The four estimators. Their parameters are the settings of the same names."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,39 +19,79 @@ from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError
 from nipype_pronto.estimators.base import KernelEstimator
 from nipype_pronto.estimators.inputs import coded
-from nipype_pronto.settings import ModelSettings
+from nipype_pronto.settings import ModelSettings, ValidationSettings
+
+Estimator = TypeVar("Estimator", bound=type)
+NOT_FOR_ARRAYS = ("average", "folds", "repeats", "fold_maps", "exact_variances")
+ARRAY_DEFAULTS = {"scale": "none", "permutations": 0}
+
+
+def with_parameters(without: tuple[str, ...]) -> Callable[[Estimator], Estimator]:
+    """Give an estimator a parameter for each setting, as a dataclass: that writes a plain `__init__`."""
+
+    def add(kind: Estimator) -> Estimator:
+        for declared in (*fields(ModelSettings), *fields(ValidationSettings)):
+            if declared.name not in (*without, *NOT_FOR_ARRAYS, *kind.__annotations__):
+                kind.__annotations__[declared.name] = declared.type
+                setattr(kind, declared.name, ARRAY_DEFAULTS.get(declared.name, declared.default))
+        dataclass(eq=False, repr=False)(kind)
+        return kind
+
+    return add
 
 
 def _is_probabilistic(estimator: "KernelClassifier | KernelRegressor") -> bool:
     return build_machine(ModelSettings(machine=estimator.machine)).probabilistic
 
 
-@dataclass(eq=False, repr=False)
-class _Parameters(KernelEstimator):
-    """Dataclasses write the plain `__init__` that scikit-learn asks for."""
-
-    machine: Any
-    _: KW_ONLY
-    confound_columns: Any = None
-    cost: float | None = None
-    tune: bool = False
-    normalise: bool = False
-    scale: str = "none"
-    permutations: int = 0
-    min_p: float | None = None
-    seed: int = 0
-
-
-@dataclass(eq=False, repr=False)
-class KernelClassifier(ClassifierMixin, _Parameters):
-    """A linear-kernel classifier: `machine` is "svm", "logistic", "gpc" or a machine of your own.
+@with_parameters(without=("ridge", "epsilon", "mkl"))
+class KernelClassifier(ClassifierMixin, KernelEstimator):
+    """A linear-kernel classifier, with p-value maps.
 
     Of two classes, a positive decision means `classes_[1]`. More are each fitted against the rest.
-    `coef_`, `pattern_` and, with `permutations`, `z_`, `p_`, `p_fdr_` and `p_fwe_` are (contrasts, features).
+
+    Parameters
+    ----------
+    machine : {"svm", "logistic", "gpc"} or Machine, default="svm"
+        Or a scikit-learn classifier that takes a precomputed kernel.
+    confound_columns : list of int or str, optional
+        The columns of X that are confounds, and not features.
+    cost : float, optional
+        C, in the data's units. The default does not depend on them.
+    tune : bool, default=False
+        Choose the penalty by nested cross-validation.
+    normalise : bool, default=False
+        Scale each sample to unit length, after centring.
+    scale : {"none", "sd", "controls"}, default="none"
+        Divide each feature by its SD over the training samples, or over their controls.
+    permutations : int, default=0
+        Label shuffles, for the p-value maps.
+    min_p : float, optional
+        Go on shuffling for promising features, down to this p-value.
+    seed : int, default=0
+        Chooses the shuffles and the folds.
+    class_weight : {"none", "balanced"} or dict, default="none"
+        What each class's loss is multiplied by.
+    controls : label, optional
+        The class whose SD `scale="controls"` uses.
+
+    Attributes
+    ----------
+    coef_, pattern_ : arrays of shape (contrasts, features)
+        The weights, and Haufe's pattern.
+    intercept_, confound_coef_, dual_coef_ : arrays
+        The rest of the decision value, and each training sample's coefficient.
+    chosen_ : dict
+        The hyperparameters in effect.
+    z_, p_, p_fdr_, p_fwe_ : arrays of shape (contrasts, features)
+        With `permutations`: each weight against its values under shuffled labels.
+    analytic_z_, analytic_p_, analytic_p_fdr_ : arrays of shape (contrasts, features)
+        With `permutations`, for the SVM: Gaonkar's formula, unless `analytic_withheld_` says why not.
     """
 
     machine: Any = "svm"
     _: KW_ONLY
+    confound_columns: Any = None
     class_weight: str | dict[Any, float] | None = "none"
     controls: Any = None
 
@@ -58,17 +99,51 @@ class KernelClassifier(ClassifierMixin, _Parameters):
     __metadata_request__predict_proba: ClassVar = {"confounds": True}
 
     def decision_function(self, X: ArrayLike, confounds: ArrayLike | None = None) -> Floats:
-        """(samples,) decision values for two classes, and otherwise (samples, classes)."""
+        """The decision values.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+
+        Returns
+        -------
+        array of shape (samples,) for two classes, and otherwise (samples, classes)
+        """
         decisions = self._decide(X, confounds)[0]
         return decisions[0] if len(decisions) == 1 else decisions.T
 
     def predict(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
-        """The class of each sample."""
+        """The class of each sample.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+
+        Returns
+        -------
+        array of shape (samples,)
+        """
         return self._decode(predictions(self._decide(X, confounds)[0], len(self.classes_)))
 
     @available_if(_is_probabilistic)
     def predict_proba(self, X: ArrayLike, confounds: ArrayLike | None = None) -> Floats:
-        """(samples, classes) calibrated probabilities, in the order of `classes_`."""
+        """Calibrated probabilities, from "logistic" and "gpc".
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+
+        Returns
+        -------
+        array of shape (samples, classes)
+            In the order of `classes_`.
+        """
         shares = np.asarray(self._decide(X, confounds, uncertain=True)[1])
         return (shares[::-1] if len(shares) == 2 else shares).T
 
@@ -80,7 +155,21 @@ class KernelClassifier(ClassifierMixin, _Parameters):
         confounds: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> float:
-        """The accuracy of the predictions. With `groups`, it stops if a group was split from training."""
+        """The accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        y, sample_weight : arrays of shape (samples,)
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+        groups : array of shape (samples,), optional
+            With them, it stops if a group was split between training and these samples.
+
+        Returns
+        -------
+        float
+        """
         self._check_held_out(X, groups)
         return float(accuracy_score(y, self.predict(X, confounds=confounds), sample_weight=sample_weight))
 
@@ -114,22 +203,68 @@ class KernelClassifier(ClassifierMixin, _Parameters):
         return classes.index(self.controls)
 
 
-@dataclass(eq=False, repr=False)
-class KernelRegressor(RegressorMixin, _Parameters):
-    """A linear-kernel regressor: `machine` is "krr", "svr", "gpr", "rvr" or a machine of your own.
+@with_parameters(without=("class_weight", "controls", "mkl"))
+class KernelRegressor(RegressorMixin, KernelEstimator):
+    """A linear-kernel regressor, with p-value maps.
 
-    `coef_`, `pattern_` and, with `permutations`, `z_`, `p_`, `p_fdr_` and `p_fwe_` are (features,).
+    Parameters
+    ----------
+    machine : {"krr", "svr", "gpr", "rvr"} or Machine, default="krr"
+        Or a scikit-learn regressor that takes a precomputed kernel.
+    confound_columns : list of int or str, optional
+        The columns of X that are confounds, and not features.
+    cost : float, optional
+        C, in the data's units. The default does not depend on them.
+    tune : bool, default=False
+        Choose the penalty by nested cross-validation.
+    normalise : bool, default=False
+        Scale each sample to unit length, after centring.
+    scale : {"none", "sd", "controls"}, default="none"
+        Divide each feature by its SD over the training samples, or over their controls.
+    permutations : int, default=0
+        Label shuffles, for the p-value maps.
+    min_p : float, optional
+        Go on shuffling for promising features, down to this p-value.
+    seed : int, default=0
+        Chooses the shuffles and the folds.
+    ridge : float, optional
+        The penalty of "krr". By default it is cross-validated on the training samples.
+    epsilon : float, optional
+        The tube of "svr", in the target's units.
+
+    Attributes
+    ----------
+    coef_, pattern_ : arrays of shape (features,)
+        The weights, and Haufe's pattern.
+    intercept_, confound_coef_, dual_coef_ : arrays
+        The rest of the decision value, and each training sample's coefficient.
+    chosen_ : dict
+        The hyperparameters in effect.
+    z_, p_, p_fdr_, p_fwe_ : arrays of shape (features,)
+        With `permutations`: each weight against its values under shuffled labels.
     """
 
     machine: Any = "krr"
     _: KW_ONLY
-    ridge: float | None = None
-    epsilon: float | None = None
+    confound_columns: Any = None
 
     def predict(
         self, X: ArrayLike, return_std: bool = False, confounds: ArrayLike | None = None
     ) -> Floats | tuple[Floats, Floats]:
-        """(samples,) predictions and, with `return_std`, the SD of a new observation around each."""
+        """The predicted numbers.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        return_std : bool, default=False
+            Also give the SD of a new observation around each, from "gpr".
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+
+        Returns
+        -------
+        array of shape (samples,), or two of them
+        """
         decisions, variances = self._decide(X, confounds, uncertain=return_std)
         if not return_std:
             return decisions[0]
@@ -145,7 +280,21 @@ class KernelRegressor(RegressorMixin, _Parameters):
         confounds: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> float:
-        """The R² of the predictions. With `groups`, it stops if a group was split from training."""
+        """The R² of the predictions.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        y, sample_weight : arrays of shape (samples,)
+        confounds : array of shape (samples, k), optional
+            Needed if `fit` got them.
+        groups : array of shape (samples,), optional
+            With them, it stops if a group was split between training and these samples.
+
+        Returns
+        -------
+        float
+        """
         self._check_held_out(X, groups)
         return float(r2_score(y, self.predict(X, confounds=confounds), sample_weight=sample_weight))
 
@@ -166,17 +315,47 @@ class _MultipleKernels(KernelEstimator):
 
 @dataclass(eq=False, repr=False)
 class MKLClassifier(_MultipleKernels, KernelClassifier):
-    """An SVM that learns a weight for each kernel. `regions` labels each feature with its kernel.
+    """An SVM that learns a weight for each kernel.
 
-    `mkl` is the L1 ratio. `kernel_weights_` and, with `permutations`, `region_p_` and `region_p_fwe_` are
-    (contrasts, kernels), in the order of `regions_`.
+    It also has the parameters and attributes of `KernelClassifier`.
+
+    Parameters
+    ----------
+    regions : array of shape (features,), optional
+        Each feature's kernel.
+    mkl : float, default=1.0
+        The L1 ratio: 1 is sparse, and 0 the plain sum.
+
+    Attributes
+    ----------
+    regions_ : array of shape (kernels,)
+        The sorted labels of `regions`.
+    kernel_weights_ : array of shape (contrasts, kernels)
+        They sum to 1.
+    region_p_, region_p_fwe_ : arrays of shape (contrasts, kernels)
+        With `permutations`: whether a kernel explains more than under shuffled labels.
     """
 
 
 @dataclass(eq=False, repr=False)
 class MKLRegressor(_MultipleKernels, KernelRegressor):
-    """KRR or SVR that learns a weight for each kernel. `regions` labels each feature with its kernel.
+    """Kernel ridge or support vector regression that learns a weight for each kernel.
 
-    `mkl` is the L1 ratio. `kernel_weights_` and, with `permutations`, `region_p_` and `region_p_fwe_` are
-    (kernels,), in the order of `regions_`.
+    It also has the parameters and attributes of `KernelRegressor`.
+
+    Parameters
+    ----------
+    regions : array of shape (features,), optional
+        Each feature's kernel.
+    mkl : float, default=1.0
+        The L1 ratio: 1 is sparse, and 0 the plain sum.
+
+    Attributes
+    ----------
+    regions_ : array of shape (kernels,)
+        The sorted labels of `regions`.
+    kernel_weights_ : array of shape (kernels,)
+        They sum to 1.
+    region_p_, region_p_fwe_ : arrays of shape (kernels,)
+        With `permutations`: whether a kernel explains more than under shuffled labels.
     """

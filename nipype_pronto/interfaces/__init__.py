@@ -1,4 +1,8 @@
-"""Nipype Interfaces, each usable alone. In order, they make up an analysis."""
+"""Nipype Interfaces, each usable alone. In order, they make up an analysis.
+
+Each reads the records of earlier steps, calls one step of `analysis`, and writes a record. `base` holds the
+caching, the threads and the sharding that they share.
+"""
 
 from nipype_pronto.interfaces.features import ComputeKernel, MaskImages
 from nipype_pronto.interfaces.maps import MapPValues, RecoverWeights

@@ -22,7 +22,7 @@ from nipype.interfaces.base import (
     traits,
 )
 
-from nipype_pronto.core.parallel import allocated_cores, limit_threads
+from nipype_pronto.core.parallel import WHOLE, Shard, allocated_cores, limit_threads
 from nipype_pronto.core.progress import listening
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.folders import check_outside
@@ -231,11 +231,11 @@ class ShardedInterface(Interface):
     product: ClassVar[str]
     """The name of the main output."""
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Any:
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> Any:
         """A record of shard i of n."""
         raise NotImplementedError
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> Any:
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> Any:
         """The record of the whole, from those of the shards in order."""
         raise NotImplementedError
 
@@ -263,9 +263,9 @@ class ShardedInterface(Interface):
             shutil.rmtree(folder)
         folder.mkdir(exist_ok=True)
         if "shard" in given:
-            part = self.compute_part(given, folder, given["shard"])
+            part = self.run_shard(given, folder, given["shard"])
             return {"part": save_record((given["shard"], part), folder)}
-        record = self.gather(given, folder, parts or [self.compute_part(given, folder, (0, 1))])
+        record = self.join_shards(given, folder, parts or [self.run_shard(given, folder, WHOLE)])
         return {self.product: save_record(record, folder), **self.more_outputs(record, folder)}
 
     def _load_parts(self, folders: list[str]) -> list[Any]:

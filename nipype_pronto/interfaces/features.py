@@ -5,8 +5,15 @@ from typing import Any
 
 from nipype.interfaces.base import Directory, File, InputMultiObject, traits
 
-from nipype_pronto.analysis.kernels import Kernels, Stores, describe_cleaning, sum_kernels, write_kernels
-from nipype_pronto.analysis.sizing import check_disk, masks_for, measure_study
+from nipype_pronto.analysis.features import (
+    FeatureStores,
+    Kernels,
+    compute_kernels_part,
+    join_kernels,
+    join_stores,
+    mask_images_part,
+)
+from nipype_pronto.core.parallel import Shard
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import (
     Location,
@@ -17,10 +24,8 @@ from nipype_pronto.interfaces.base import (
     record_input,
 )
 from nipype_pronto.interfaces.samples import ImagesTrait, Sources
-from nipype_pronto.io.store.masking import mask_shard
 from nipype_pronto.io.store.records import load_record
 from nipype_pronto.io.store.stamps import file_stamps, sample_files
-from nipype_pronto.io.store.store import gather_shards
 from nipype_pronto.io.study.reading import ModelNeeds, study_from_lists
 from nipype_pronto.io.study.region_names import find_region_names
 
@@ -46,16 +51,27 @@ class MaskImagesOutputSpec(ShardedOutputSpec):
 
 
 class MaskImages(ShardedInterface):
-    """Read each image once, in parallel, into a feature store on disk. Shards split the images."""
+    """Read each image once, in parallel, into a feature store on disk. Shards split the images.
+
+    Parameters
+    ----------
+    sources : folder
+        From `ReadTable` or `CollectSamples`. Or give `images`.
+    mask : list of paths
+        One, or one per modality. By default, the features that are finite and vary.
+
+    Returns
+    -------
+    store : folder
+        The feature store.
+    """
 
     input_spec = MaskImagesInputSpec
     output_spec = MaskImagesOutputSpec
     product = "store"
     reads_again = ("parts",)
 
-    def compute_part(
-        self, given: dict[str, Any], folder: Path, shard: tuple[int, int]
-    ) -> tuple[list[Any], dict[str, str]]:
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> FeatureStores:
         if "sources" in given:
             modalities = load_record(given["sources"], Sources).modalities
         elif "images" in given:
@@ -65,27 +81,13 @@ class MaskImages(ShardedInterface):
             ).modalities
         else:
             raise InputError("MaskImages needs `sources` or `images`.")
-        masks, threshold = masks_for(modalities, given.get("mask", [])), given.get("mask_threshold")
-        check_disk(measure_study(modalities, masks, threshold), folder, share=1 / shard[1])
-        shards = [
-            mask_shard(modality, mask, threshold, _subfolder(folder, index), shard)
-            for index, (modality, mask) in enumerate(zip(modalities, masks, strict=True))
-        ]
-        return shards, describe_cleaning(modalities)
+        return mask_images_part(modalities, given.get("mask", []), given.get("mask_threshold"), folder, shard)
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> Stores:
-        by_modality = enumerate(zip(*(shards for shards, _ in parts), strict=True))
-        stores = [gather_shards(shards, _subfolder(folder, index)) for index, shards in by_modality]
-        settings = {"mask": list(given.get("mask", [])), "mask_threshold": given.get("mask_threshold")}
-        return Stores(stores, settings, cleaning=parts[0][1])
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[FeatureStores]) -> FeatureStores:
+        return join_stores(parts, folder)
 
-    def more_outputs(self, record: Stores, folder: Path) -> dict[str, Any]:
+    def more_outputs(self, record: FeatureStores, folder: Path) -> dict[str, Any]:
         return {"n_features": sum(len(store.mean) for store in record.stores)}
-
-
-def _subfolder(folder: Path, index: int) -> Path:
-    (subfolder := folder / f"modality-{index + 1}").mkdir(exist_ok=True)
-    return subfolder
 
 
 class ComputeKernelInputSpec(ShardedInputSpec):
@@ -105,23 +107,39 @@ class ComputeKernelOutputSpec(ShardedOutputSpec):
 
 
 class ComputeKernel(ShardedInterface):
-    """Compute linear kernels in one blocked pass over the store. Shards split the features."""
+    """Compute linear kernels in one blocked pass over the store. Shards split the features.
+
+    Parameters
+    ----------
+    store : folder
+        From `MaskImages`.
+    atlas : path
+        For region tables.
+    by_region : bool
+        Make a kernel per region, for MKL.
+
+    Returns
+    -------
+    kernel : folder
+        The kernels, with their samples and regions.
+    kernel_files : list of paths
+        Per modality, a (kernels, N, N) .npy file.
+    """
 
     input_spec = ComputeKernelInputSpec
     output_spec = ComputeKernelOutputSpec
     product = "kernel"
     reads_again = ("store", "parts")
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Kernels:
-        atlas, labels, by_region = (
-            given.get("atlas"),
-            given.get("atlas_labels"),
-            given.get("by_region", False),
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> Kernels:
+        stores, atlas = (
+            load_record(given["store"], FeatureStores),
+            (given.get("atlas"), given.get("atlas_labels")),
         )
-        return write_kernels(given["store"], atlas, labels, by_region, folder, shard)
+        return compute_kernels_part(stores, *atlas, given.get("by_region", False), folder, shard)
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Kernels]) -> Kernels:
-        return sum_kernels(parts, folder)
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[Kernels]) -> Kernels:
+        return join_kernels(parts, folder)
 
     def more_outputs(self, record: Kernels, folder: Path) -> dict[str, Any]:
         return {"kernel_files": [str(file.path) for file in record.files]}

@@ -1,17 +1,16 @@
 """Interfaces that bring a model back to the voxels."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, traits
 
-from nipype_pronto.analysis.fits import Fit
-from nipype_pronto.analysis.maps import PValues, Weights, write_pvalues, write_weights
-from nipype_pronto.core.data.blocks import BlockResults
-from nipype_pronto.core.inference.voxels import compare_with_shuffles
-from nipype_pronto.core.model.weights import recover_weights
+from nipype_pronto.analysis import steps
+from nipype_pronto.analysis.maps import write_pvalues, write_weights
+from nipype_pronto.analysis.training import TrainingRecord
+from nipype_pronto.core.data.blocks import BlockResults, MapResults
+from nipype_pronto.core.parallel import Shard
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
@@ -20,17 +19,9 @@ from nipype_pronto.interfaces.base import (
     record_input,
     with_settings,
 )
-from nipype_pronto.io.results.maps import MapRecord, map_files
+from nipype_pronto.io.results.maps import files_by_stat
 from nipype_pronto.io.store.records import load_record
 from nipype_pronto.settings import ValidationSettings
-
-
-def files_by_stat(records: list[MapRecord], folder: Path) -> dict[str, list[str]]:
-    """The paths of the maps of each stat."""
-    files: dict[str, list[str]] = {}
-    for record in records:
-        files.setdefault(record["stat"], []).extend(str(folder / name) for name in map_files(record))
-    return files
 
 
 @with_settings(ValidationSettings, "fold_maps", "exact_variances")
@@ -47,30 +38,44 @@ class RecoverWeightsOutputSpec(ShardedOutputSpec):
 
 
 class RecoverWeights(ShardedInterface):
-    """Turn dual coefficients into weight maps and patterns. Shards split the features."""
+    """Turn dual coefficients into weight maps and patterns. Shards split the features.
+
+    Parameters
+    ----------
+    model : folder
+        From a training Interface.
+    validation : folder
+        From `CrossValidate`, for sign stability and maps by fold.
+
+    Returns
+    -------
+    weights : folder
+        The maps, and the saved model that `Predict` takes.
+    weight_maps, pattern_maps : list of paths
+        One per modality and contrast.
+    """
 
     input_spec = RecoverWeightsInputSpec
     output_spec = RecoverWeightsOutputSpec
     product = "weights"
     needs: ClassVar[Mapping[str, str]] = {"fold_maps": "validation"}
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> BlockResults:
-        fit, validated = load_record(given["model"], Fit), self._validated(given)
-        folds = validated.duals if validated else None
-        keep_folds, exact_variances = given.get("fold_maps", False), given.get("exact_variances", False)
-        return recover_weights(fit.open()[1], fit.trained, folds, keep_folds, shard, exact_variances)
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> BlockResults:
+        record = load_record(given["model"], TrainingRecord)
+        return steps.recover_weights_part(
+            record.analysis(**given), record.model, self._validation(given), shard
+        )
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> Weights:
-        fit, exact_variances = load_record(given["model"], Fit), given.get("exact_variances", False)
-        return write_weights(fit, self._validated(given), BlockResults.join(parts), folder, exact_variances)
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> MapResults:
+        record = load_record(given["model"], TrainingRecord)
+        return write_weights(record, record.analysis(**given), self._validation(given), parts, folder)
 
-    def more_outputs(self, record: Weights, folder: Path) -> dict[str, Any]:
-        files = files_by_stat(record.maps, folder)
-        intercept = record.described["intercept"]
+    def more_outputs(self, record: MapResults, folder: Path) -> dict[str, Any]:
+        files, intercept = files_by_stat(record.summary["maps"], folder), record.summary["intercept"]
         return {"weight_maps": files["weight"], "pattern_maps": files["pattern"], "intercept": intercept}
 
     @staticmethod
-    def _validated(given: dict[str, Any]) -> CrossValidation | None:
+    def _validation(given: dict[str, Any]) -> CrossValidation | None:
         return load_record(given["validation"], CrossValidation) if "validation" in given else None
 
 
@@ -88,22 +93,36 @@ class MapPValuesOutputSpec(ShardedOutputSpec):
 
 
 class MapPValues(ShardedInterface):
-    """Map permutation p-values, and analytic ones where they pass their check. Shards split the features."""
+    """Map permutation p-values, and analytic ones where they pass their check. Shards split the features.
+
+    Parameters
+    ----------
+    model : folder
+        From a training Interface.
+    min_p : float
+        Go on shuffling for promising features, down to this p-value.
+
+    Returns
+    -------
+    pvalues : folder
+        The maps, and the check of the analytic formula.
+    maps : dict
+        Each stat's files.
+    """
 
     input_spec = MapPValuesInputSpec
     output_spec = MapPValuesOutputSpec
     product = "pvalues"
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> BlockResults:
-        fit = load_record(given["model"], Fit)
-        settings = replace(fit.validation, min_p=given.get("min_p"))  # Checks them before the long work.
-        return compare_with_shuffles(fit.open()[1], fit.trained, settings, shard)
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> BlockResults:
+        record = load_record(given["model"], TrainingRecord)
+        return steps.map_pvalues_part(record.analysis(**given), record.model, shard)
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> PValues:
-        return write_pvalues(
-            load_record(given["model"], Fit), given.get("min_p"), BlockResults.join(parts), folder
-        )
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> MapResults:
+        record = load_record(given["model"], TrainingRecord)
+        return write_pvalues(record, record.analysis(**given), parts, folder)
 
-    def more_outputs(self, record: PValues, folder: Path) -> dict[str, Any]:
-        withheld = record.check.reason if record.check and not record.check.passed else ""
-        return {"maps": files_by_stat(record.maps, folder), "withheld": withheld}
+    def more_outputs(self, record: MapResults, folder: Path) -> dict[str, Any]:
+        analytic = record.summary["analytic"]
+        withheld = analytic["reason"] if "rates" in analytic and not analytic["written"] else ""
+        return {"maps": files_by_stat(record.summary["maps"], folder), "withheld": withheld}

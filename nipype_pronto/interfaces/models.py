@@ -1,18 +1,16 @@
 """Interfaces that train and cross-validate."""
 
 import uuid
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, traits
 
-from nipype_pronto.analysis.fits import Cohort, Fit, fit_shard, join_fits
-from nipype_pronto.analysis.kernels import check_same_cleaning
-from nipype_pronto.core.parallel import split_range
-from nipype_pronto.core.validation.cross_validation import CrossValidation, cross_validate
-from nipype_pronto.core.validation.folds import make_folds
-from nipype_pronto.errors import InputError
+from nipype_pronto.analysis import steps
+from nipype_pronto.analysis.features import Kernels
+from nipype_pronto.analysis.training import TrainingRecord, join_parts, train_part
+from nipype_pronto.core.parallel import Shard
+from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.interfaces.base import (
     ShardedInputSpec,
     ShardedInterface,
@@ -22,7 +20,8 @@ from nipype_pronto.interfaces.base import (
     with_settings,
 )
 from nipype_pronto.io.store.records import load_record
-from nipype_pronto.settings import ModelSettings, ValidationSettings, flag, pick
+from nipype_pronto.io.study.reading import Study
+from nipype_pronto.settings import ModelSettings, ValidationSettings, pick
 
 
 @with_settings(ModelSettings, "tune", "normalise", "scale", "controls", "average")
@@ -58,17 +57,23 @@ class TrainOutputSpec(ShardedOutputSpec):
     )
 
 
-def _check_as_read(name: str, value: object, as_read: object) -> None:
-    """Refuse a setting that would be ignored, because the samples have already settled it."""
-    if value is not None and value != as_read:
-        raise InputError(
-            f"{flag(name)} is {value!r}, but the samples come with their own, from {as_read!r}. "
-            "Give the same here as where they are read."
-        )
-
-
 class TrainModel(ShardedInterface):
-    """Fit any machine to all the samples, and again to each shuffle. Shards split the shuffles."""
+    """Fit any machine to all the samples, and again to each shuffle. Shards split the shuffles.
+
+    Parameters
+    ----------
+    kernel, samples : folder
+        From `ComputeKernel`, and from `ReadTable` or `CollectSamples`.
+    permutations, seed : int
+        The shuffles, which later steps use too.
+    machine : str or Machine
+        "svm" by default.
+
+    Returns
+    -------
+    model : folder
+        The fits to the observed and the shuffled labels.
+    """
 
     input_spec: ClassVar[type] = TrainModelInputSpec
     output_spec = TrainOutputSpec
@@ -81,37 +86,80 @@ class TrainModel(ShardedInterface):
         """A cache cannot see a change to the code of a user's own machine."""
         return not isinstance(self.inputs.given().get("machine", ""), str)
 
-    def compute_part(self, given: dict[str, Any], folder: Path, shard: tuple[int, int]) -> Fit | None:
-        model = pick(ModelSettings, self.defaults | given)
-        cohort: Cohort = load_record(given["samples"], Cohort)
-        check_same_cleaning(given["kernel"], cohort.study.modalities)
-        if cohort.study.samples.controls is not None and cohort.controls:
-            _check_as_read("controls", model.controls, cohort.controls)
-        return fit_shard(given["samples"], given["kernel"], model, pick(ValidationSettings, given), shard)
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> TrainingRecord:
+        study, kernels = load_record(given["samples"], Study), load_record(given["kernel"], Kernels)
+        return train_part(
+            study, kernels, pick(ModelSettings, self.defaults | given), pick(ValidationSettings, given), shard
+        )
 
-    def gather(self, given: dict[str, Any], folder: Path, parts: list[Fit | None]) -> Fit:
-        return join_fits(parts)
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[TrainingRecord]) -> TrainingRecord:
+        return join_parts(parts)
 
-    def more_outputs(self, record: Fit, folder: Path) -> dict[str, Any]:
-        return {"decisions": record.trained.observed.decisions.tolist()}
+    def more_outputs(self, record: TrainingRecord, folder: Path) -> dict[str, Any]:
+        return {"decisions": record.model.decisions.tolist()}
 
 
 class TrainSVM(TrainModel):
-    """Train a linear support vector machine in the dual."""
+    """Train a linear support vector machine in the dual.
+
+    Parameters
+    ----------
+    kernel, samples : folder
+        From `ComputeKernel`, and from `ReadTable` or `CollectSamples`.
+    permutations, seed : int
+        The shuffles, which later steps use too.
+    cost : float
+        C. The default does not depend on the data's units.
+
+    Returns
+    -------
+    model : folder
+        The fits to the observed and the shuffled labels.
+    """
 
     input_spec = TrainSVMInputSpec
     defaults: ClassVar[dict[str, Any]] = {"machine": "svm"}
 
 
 class TrainKRR(TrainModel):
-    """Train kernel ridge regression with an intercept."""
+    """Train kernel ridge regression with an intercept.
+
+    Parameters
+    ----------
+    kernel, samples : folder
+        From `ComputeKernel`, and from `ReadTable` or `CollectSamples`.
+    permutations, seed : int
+        The shuffles, which later steps use too.
+    ridge : float
+        The penalty. By default it is cross-validated on the training samples.
+
+    Returns
+    -------
+    model : folder
+        The fits to the observed and the shuffled labels.
+    """
 
     input_spec = TrainKRRInputSpec
     defaults: ClassVar[dict[str, Any]] = {"machine": "krr"}
 
 
 class TrainMKL(TrainModel):
-    """Learn a weight for each kernel together with an SVM, KRR or SVR. `mkl`, the L1 ratio, defaults to 1."""
+    """Learn a weight for each kernel together with an SVM, KRR or SVR.
+
+    Parameters
+    ----------
+    kernel, samples : folder
+        From `ComputeKernel`, and from `ReadTable` or `CollectSamples`.
+    permutations, seed : int
+        The shuffles, which later steps use too.
+    mkl : float
+        The L1 ratio, 1 by default.
+
+    Returns
+    -------
+    model : folder
+        The fits to the observed and the shuffled labels.
+    """
 
     defaults: ClassVar[dict[str, Any]] = {"mkl": 1.0}
 
@@ -128,31 +176,34 @@ class CrossValidateOutputSpec(ShardedOutputSpec):
 
 
 class CrossValidate(ShardedInterface):
-    """Refit in each fold, under the observed and the shuffled labels. Shards split the shuffles."""
+    """Refit in each fold, under the observed and the shuffled labels. Shards split the shuffles.
+
+    Parameters
+    ----------
+    model : folder
+        From a training Interface.
+    folds : int or str
+        A number, or "loo".
+    repeats : int
+        Times to repeat it with new folds.
+
+    Returns
+    -------
+    validation : folder
+        Out-of-fold predictions, null scores and each fold's model.
+    scores, score_pvalues : dict
+        By name.
+    """
 
     input_spec = CrossValidateInputSpec
     output_spec = CrossValidateOutputSpec
     product = "validation"
 
-    def compute_part(
-        self, given: dict[str, Any], folder: Path, shard: tuple[int, int]
-    ) -> CrossValidation | None:
-        fit: Fit = load_record(given["model"], Fit)
-        settings = replace(fit.validation, folds=given.get("folds"), repeats=given.get("repeats", 1))
-        analysis = fit.open()[1]
-        if fit.cohort.study.samples.folds is not None:
-            _check_as_read("folds", settings.folds, fit.cohort.fold_column or "folds")
-        draws = split_range(range(settings.permutations + 1), shard[1])[shard[0]]
-        return (
-            cross_validate(analysis, make_folds(analysis.samples, settings), draws, settings.seed)
-            if draws
-            else None
-        )
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> CrossValidation | None:
+        return steps.cross_validate_part(load_record(given["model"], TrainingRecord).analysis(**given), shard)
 
-    def gather(
-        self, given: dict[str, Any], folder: Path, parts: list[CrossValidation | None]
-    ) -> CrossValidation:
-        return CrossValidation.join([part for part in parts if part])
+    def join_shards(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> CrossValidation:
+        return steps.cross_validate(load_record(given["model"], TrainingRecord).analysis(), parts)
 
     def more_outputs(self, record: CrossValidation, folder: Path) -> dict[str, Any]:
         return {"scores": record.scores, "score_pvalues": record.pvalues}

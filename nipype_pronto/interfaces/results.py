@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
 
-from nipype_pronto.analysis.fits import Fit
 from nipype_pronto.analysis.prediction import expectations, read_cohort, write_predictions
 from nipype_pronto.analysis.results import write_results
+from nipype_pronto.analysis.training import TrainingRecord
+from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, record_input, with_settings
-from nipype_pronto.interfaces.maps import files_by_stat
 from nipype_pronto.interfaces.samples import ImagesTrait
+from nipype_pronto.io.results.maps import files_by_stat
 from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.results.publish import check_inputs_stay
 from nipype_pronto.io.store.records import files_behind, load_record
@@ -58,7 +59,22 @@ class WriteResultsOutputSpec(ScoredOutputSpec):
 
 
 class WriteResults(Interface):
-    """Put scores, predictions, maps and the saved model into one folder, whole or not at all."""
+    """Put scores, predictions, maps and the saved model into one folder, whole or not at all.
+
+    Parameters
+    ----------
+    model, validation, weights, pvalues : folder
+        The outputs of the four steps, all from one fit.
+    out_dir : path
+        The results folder.
+
+    Returns
+    -------
+    results_dir, results_file, predictions_file : path
+        The folder, and its main files.
+    scores, score_pvalues : dict
+        By name.
+    """
 
     input_spec = WriteResultsInputSpec
     output_spec = WriteResultsOutputSpec
@@ -66,11 +82,15 @@ class WriteResults(Interface):
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         out_dir = Path(given.get("out_dir", folder / "results"))
-        images = sample_files(load_record(given["model"], Fit).cohort.study.modalities)
-        others = files_behind(self.inputs.paths("record"))
-        check_inputs_stay(out_dir, [*images, *others, *self.inputs.paths("files")])
-        steps = (given[name] for name in ("model", "validation", "weights", "pvalues"))
-        content = write_results(*steps, out_dir=out_dir, command=given.get("command"))
+        record, validation = (
+            load_record(given["model"], TrainingRecord),
+            load_record(given["validation"], CrossValidation),
+        )
+        inputs = {*self.inputs.paths("files"), *files_behind(self.inputs.paths("record"))}
+        check_inputs_stay(out_dir, [*sample_files(record.study.modalities), *inputs])
+        content = write_results(
+            record, validation, given["weights"], given["pvalues"], out_dir, given.get("command")
+        )
         maps = files_by_stat(content["maps"], out_dir)
         more = {"maps": maps, "weight_maps": maps["weight"], "kernel_weights": content["kernel_weights"]}
         return _scored(content, out_dir) | more
@@ -87,7 +107,20 @@ class WriteReportOutputSpec(TraitedSpec):
 
 
 class WriteReport(Interface):
-    """Make `report.html` and its figures from the saved results alone."""
+    """Make `report.html` and its figures from the saved results alone.
+
+    Parameters
+    ----------
+    results_dir : path
+        From `WriteResults`.
+    mesh : list of paths
+        The surface to draw maps on, a file per hemisphere.
+
+    Returns
+    -------
+    report : path
+        The page.
+    """
 
     input_spec = WriteReportInputSpec
     output_spec = WriteReportOutputSpec
@@ -114,7 +147,24 @@ class PredictInputSpec(InputSpec):
 
 
 class Predict(Interface):
-    """Apply a saved model to new samples, and score those that have labels."""
+    """Apply a saved model to new samples, and score those that have labels.
+
+    Parameters
+    ----------
+    model : path
+        A results folder, or the `weights` of `RecoverWeights`.
+    table : path
+        The new samples. Or give `images`, with any `labels`, `ids` and `confounds`.
+    out_dir : path
+        The folder for the predictions.
+
+    Returns
+    -------
+    results_dir, results_file, predictions_file : path
+        The folder, and its main files.
+    scores, score_pvalues : dict
+        By name.
+    """
 
     input_spec = PredictInputSpec
     output_spec = ScoredOutputSpec
@@ -140,5 +190,7 @@ class Predict(Interface):
             )
         else:
             raise InputError("Predict needs `table` or `images`.")
-        check_inputs_stay(out_dir, [*self.inputs.paths("files"), *sample_files(study.modalities)])
-        return _scored(write_predictions(model, study, pick(ValidationSettings, given), out_dir), out_dir)
+        content = write_predictions(
+            model, study, pick(ValidationSettings, given), out_dir, self.inputs.paths("files")
+        )
+        return _scored(content, out_dir)

@@ -6,14 +6,13 @@ from typing import Any
 
 from nipype.interfaces.base import Directory, TraitedSpec, traits
 
-from nipype_pronto.analysis.fits import Cohort
-from nipype_pronto.errors import InputError
+from nipype_pronto.analysis.study import read_samples_table
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, with_settings
 from nipype_pronto.io.store.records import save_record
-from nipype_pronto.io.store.stamps import Stamp, file_stamps
-from nipype_pronto.io.study.reading import read_study, study_from_lists
+from nipype_pronto.io.store.stamps import Stamp, file_stamps, sample_files
+from nipype_pronto.io.study.reading import Study, study_from_lists
 from nipype_pronto.io.study.sources import ModalitySource
-from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, pick
+from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings
 
 LISTS = ("ids", "groups", "strata", "folds", "weights", "confounds", "ipw")
 
@@ -33,12 +32,12 @@ class SamplesOutputSpec(TraitedSpec):
     classes = traits.List(traits.Str, desc="the classes, the positive one first")
 
 
-def _outputs(cohort: Cohort, folder: Path) -> dict[str, Any]:
-    study = cohort.study
-    paths = [path for modality in study.modalities for source in modality.sources for path in source.paths]
-    sources = Sources(study.modalities, [stamp for path in paths for stamp in file_stamps(path)])
+def _outputs(study: Study, folder: Path) -> dict[str, Any]:
+    sources = Sources(
+        study.modalities, [stamp for path in sample_files(study.modalities) for stamp in file_stamps(path)]
+    )
     return {
-        "samples": save_record(cohort, folder / "samples"),
+        "samples": save_record(study, folder / "samples"),
         "sources": save_record(sources, folder / "sources"),
         "ids": list(study.samples.ids),
         "classes": list(study.samples.classes),
@@ -55,32 +54,32 @@ class ReadTableInputSpec(InputSpec):
     separate_features = traits.Bool(desc="make a modality of each pattern in `features`, for MKL")
 
 
-def read_cohort_table(given: dict[str, Any]) -> Cohort:
-    """The cohort that the inputs of `ReadTable` describe."""
-    columns, task = pick(TableSettings, given), pick(TaskSettings, given)
-    if not columns.target:
-        raise InputError("Name the column to predict with `target`.")
-    study = read_study(
-        Path(given["table"]),
-        columns,
-        task,
-        regression=given.get("regression", False),
-        fold_column=pick(ValidationSettings, given).fold_column,
-        controls=given.get("controls"),
-        separate_features=given.get("separate_features", False),
-    )
-    return Cohort(study, columns, task, given.get("controls"), pick(ValidationSettings, given).fold_column)
-
-
 class ReadTable(Interface):
-    """Read and check a table of samples. It always runs, since a cache cannot see the files that it names."""
+    """Read and check a table of samples. It always runs, since a cache cannot see the files that it names.
+
+    Parameters
+    ----------
+    table : path
+        A row per sample.
+    target : str
+        The column to predict.
+    regression : bool
+        Read the target as numbers, not as classes.
+
+    Returns
+    -------
+    samples : folder
+        Labels, groups and confounds, for training.
+    sources : folder
+        Where the features are, for `MaskImages`.
+    """
 
     input_spec = ReadTableInputSpec
     output_spec = SamplesOutputSpec
     _always_run = True
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
-        return _outputs(read_cohort_table(given), folder)
+        return _outputs(read_samples_table(given), folder)
 
 
 class ImagesTrait(traits.TraitType):
@@ -114,7 +113,26 @@ class CollectSamplesInputSpec(InputSpec):
 
 
 class CollectSamples(Interface):
-    """Make samples from plain lists of images and labels, with no table."""
+    """Make samples from plain lists of images and labels, with no table.
+
+    Parameters
+    ----------
+    images : list
+        An image per sample, one 4-D file, or a list per modality.
+    labels : list
+        A class or, with `regression`, a number per sample.
+    ids, groups, strata, folds, weights : list
+        A value per sample.
+    confounds, ipw : dict
+        Name to a value per sample.
+
+    Returns
+    -------
+    samples : folder
+        Labels, groups and confounds, for training.
+    sources : folder
+        Where the features are, for `MaskImages`.
+    """
 
     input_spec = CollectSamplesInputSpec
     output_spec = SamplesOutputSpec
@@ -128,10 +146,4 @@ class CollectSamples(Interface):
         }
         regression = given.get("regression", False)
         study = study_from_lists(given["images"], given["labels"], regression=regression, **optional)
-        named = {
-            name: tuple(given.get(name, ()))
-            for name in ("classes", "confounds", "ipw", "categorical", "missing")
-        }
-        lists = {"groups": "groups", "strata": "strata", "sample_weights": "weights"}
-        columns = named | {setting: name for setting, name in lists.items() if name in given}
-        return _outputs(Cohort(study, pick(TableSettings, columns), TaskSettings()), folder)
+        return _outputs(study, folder)

@@ -16,14 +16,35 @@ from nipype_pronto.io.study.tables import read_written_table
 
 
 class Results:
-    """The results in a folder, wherever it has been moved to. `summary` is `results.json`."""
+    """The results in a folder, wherever it has been moved to.
+
+    Parameters
+    ----------
+    folder : path
+        What `run` or `predict` wrote, in this or any earlier release.
+
+    Attributes
+    ----------
+    summary : dict
+        The content of `results.json`.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.summary: dict[str, Any] = read_document(self.folder / "results.json")
 
     def table(self, name: str) -> dict[str, list[str]] | None:
-        """The columns of `predictions`, `null_scores` or `regions` as text, if that table was written."""
+        """The columns of a table, as text.
+
+        Parameters
+        ----------
+        name : {"predictions", "null_scores", "regions"}
+
+        Returns
+        -------
+        dict or None
+            None if that table was not written.
+        """
         path = self.folder / f"{name}.tsv"
         if not path.exists():
             return None
@@ -42,16 +63,54 @@ class Results:
             raise InputError(damaged(path, f"does not describe the modalities ({error!r})")) from None
 
     def records(self, stat: str, **keys: str) -> list[MapRecord]:
-        """The records of a stat's maps, narrowed by `contrast`, `modality` or `fold`."""
+        """The entries of `summary["maps"]` for a stat.
+
+        Parameters
+        ----------
+        stat : str
+            Such as "weight" or "p_fwe".
+        **keys : str
+            `contrast`, `modality` or `fold`, to narrow the choice.
+
+        Returns
+        -------
+        list of dict
+        """
         return [one for one in self.summary["maps"] if (keys | {"stat": stat}).items() <= one.items()]
 
     def read(self, record: MapRecord, modality: str | None = None) -> Floats:
-        """The flat vector of a map, or of a modality's `mask`, `mean` or `atlas`."""
+        """The values of a map, or of a modality's `mask`, `mean` or `atlas`.
+
+        Parameters
+        ----------
+        record : dict
+            Its entry in `summary`.
+        modality : str, optional
+            Needed where the entry names none.
+
+        Returns
+        -------
+        array
+            A flat vector over the modality's whole space.
+        """
         paths = [self.folder / name for name in map_files(record)]
         return self.spaces[modality or record["modality"]].read_map(paths)
 
     def map(self, stat: str, **keys: str) -> Floats:
-        """The flat vector of the one map that matches."""
+        """The values of the one map that matches.
+
+        Parameters
+        ----------
+        stat : str
+            Such as "weight" or "p_fwe".
+        **keys : str
+            `contrast`, `modality` or `fold`, to narrow the choice.
+
+        Returns
+        -------
+        array
+            A flat vector over the modality's whole space.
+        """
         records = self.records(stat, **keys)
         if len(records) != 1:
             stats = ", ".join(dict.fromkeys(one["stat"] for one in self.summary["maps"]))

@@ -11,7 +11,7 @@ import peers
 from harness import HERE, best, heading, process, quickest, row, timed
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.cross_validation import predict_folds
 from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
 from nipype_pronto.settings import ValidationSettings
@@ -150,7 +150,7 @@ def feature(study, table, name, options, peer, reading, X, mapping):
     confounds = age if "confounds" in options else None
     analysis = model._analyse(X, y, None, None, confounds, None, folds)[0]
     plan = make_folds(analysis.samples, ValidationSettings())
-    alone = timed(cross_validate, analysis, plan, range(PERMUTATIONS + 1), 0)[0]
+    alone = timed(predict_folds, analysis, plan, range(PERMUTATIONS + 1))[0]
     others = [""] * 4
     if ways[0] < LONG_SECONDS:
         ways += [

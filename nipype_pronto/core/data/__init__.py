@@ -1,1 +1,5 @@
-"""Samples, features and modalities, and what they show about each other."""
+"""Samples, features and modalities, and what they show about each other.
+
+`samples`, `features` and `modalities` are the data, and `blocks` passes over them. `dependence` finds copies,
+rescans and time series, with the help of `duplicates`, `participants` and `time_series`.
+"""

@@ -1,69 +1,98 @@
-"""One pass over the features of every modality, block by block."""
+"""One pass over the features of every modality, block by block, and the maps that come of it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.model.analysis import Analysis
-from nipype_pronto.core.parallel import ordered_map, split_range
+from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.parallel import Shard, ordered_map, share_of
 from nipype_pronto.core.progress import tracked
 
-Maps = dict[str, Floats]
-"""Name to (rows, features)."""
+
+class Block(NamedTuple):
+    """Some features of one modality, for all the samples."""
+
+    modality: int
+    features: Ints
+    """(width,) ascending, among the modality's p."""
+    values: Floats
+    """(N, width), centred."""
+
+    def take(self, columns: Ints) -> "Block":
+        return Block(self.modality, self.features[columns], self.values.take(columns, axis=1))
+
+    def tiles(self, n_maps: int) -> Iterator["Block"]:
+        """Narrower blocks, of which `n_maps` maps fit in the processor's cache."""
+        # With many samples the product costs far more than what follows it, and is quicker in wider tiles.
+        width = max(64, 2**19 * max(1, len(self.values) // 250) // n_maps // 64 * 64)
+        for start in range(0, len(self.features), width):
+            columns = slice(start, start + width)
+            yield Block(self.modality, self.features[columns], self.values[:, columns])
 
 
 @dataclass
 class BlockResults:
-    """What a pass over some blocks found: maps for each modality, and totals and maxima over all."""
+    """Named arrays from some blocks, kept by how they combine with those of other blocks."""
 
-    maps: dict[int, Maps] = field(default_factory=dict)
+    maps: dict[str, np.ndarray] = field(default_factory=dict)
+    """Put side by side, along the last axis."""
     sums: dict[str, Floats] = field(default_factory=dict)
     maxima: dict[str, Floats] = field(default_factory=dict)
 
-    def absorb(self, other: "BlockResults") -> None:
-        """Take in the totals and maxima of another piece."""
-        self.sums.update({name: self.sums.get(name, 0) + values for name, values in other.sums.items()})
-        self.maxima.update(
-            {name: np.maximum(self.maxima.get(name, 0), top) for name, top in other.maxima.items()}
-        )
-
     @staticmethod
     def join(pieces: Iterable["BlockResults"]) -> "BlockResults":
-        """Put together consecutive pieces: tiles, blocks or shards."""
-        whole, strips = BlockResults(), dict[int, list[Maps]]()
+        """Put together tiles, blocks or shards, in the order of their features."""
+        whole, strips = BlockResults(), dict[str, list[np.ndarray]]()
         for piece in pieces:
-            whole.absorb(piece)
-            for view, maps in piece.maps.items():
-                strips.setdefault(view, []).append(maps)
-        for view, parts in strips.items():
-            whole.maps[view] = {
-                name: np.concatenate([one[name] for one in parts], axis=-1) for name in parts[0]
+            for name, values in piece.maps.items():
+                strips.setdefault(name, []).append(values)
+            whole.sums |= {name: whole.sums.get(name, 0) + values for name, values in piece.sums.items()}
+            whole.maxima |= {
+                name: np.maximum(whole.maxima.get(name, 0), top) for name, top in piece.maxima.items()
             }
+        whole.maps = {name: np.concatenate(strips.pop(name), axis=-1) for name in list(strips)}
         return whole
 
 
-Visitor = Callable[[int, Floats, slice], BlockResults]
+@dataclass
+class MapResults:
+    """What a step or a test adds to the results."""
+
+    maps: dict[str, Floats] = field(default_factory=dict)
+    """(C, P) maps by stat."""
+    regions: dict[str, Floats] = field(default_factory=dict)
+    """(C, regions) columns of the region table."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """Entries of `results.json`."""
+    notes: list[str] = field(default_factory=list)
+
+    def __or__(self, other: "MapResults") -> "MapResults":
+        return MapResults(
+            self.maps | other.maps,
+            self.regions | other.regions,
+            self.summary | other.summary,
+            self.notes + other.notes,
+        )
 
 
-def scan(analysis: Analysis, visit: Visitor, label: str, shard: tuple[int, int]) -> BlockResults:
-    """Call `visit(view, values, features)` on each block of shard i of n, in parallel."""
-    blocks = [(v, b) for v, view in enumerate(analysis.views) for b in range(len(view.features.blocks))]
-    mine = split_range(range(len(blocks)), shard[1])[shard[0]]
-
-    def run(index: int) -> BlockResults:
-        view, block = blocks[index]
-        features = analysis.views[view].features
-        return visit(view, features.read(block), features.blocks[block])
-
-    return BlockResults.join(tracked(ordered_map(run, mine), label, len(mine)))
+def read_block(modalities: Sequence[Modality], modality: int, index: int) -> Block:
+    features = modalities[modality].features
+    where = features.blocks[index]
+    return Block(modality, np.arange(where.start, where.stop), features.read(index))
 
 
-def tiles(values: Floats, features: slice, n_rows: int) -> Iterator[tuple[Floats, slice]]:
-    """Cut a block into tiles whose product with `n_rows` rows stays in the processor's cache."""
-    # With many samples the product costs far more than what follows it, and is quicker in wider tiles.
-    width = max(64, 2**19 * max(1, len(values) // 250) // n_rows // 64 * 64)
-    for start in range(0, values.shape[1], width):
-        tile = values[:, start : start + width]
-        yield tile, slice(features.start + start, features.start + start + tile.shape[1])
+def list_blocks(modalities: Sequence[Modality]) -> list[tuple[int, int]]:
+    """The modality and index of every block, in the order of their features."""
+    return [(m, index) for m, one in enumerate(modalities) for index in range(len(one.features.blocks))]
+
+
+def map_blocks(
+    modalities: Sequence[Modality], visit: Callable[[Block], BlockResults], label: str, shard: Shard
+) -> BlockResults:
+    """Visit each block of a shard, in parallel. `label` names the work in the progress display."""
+    mine = share_of(list_blocks(modalities), shard)
+    results = ordered_map(lambda where: visit(read_block(modalities, *where)), mine)
+    return BlockResults.join(tracked(results, label, len(mine)))

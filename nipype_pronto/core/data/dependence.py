@@ -39,21 +39,29 @@ class Dependence:
     time_series: bool
 
 
-def find_dependence(samples: Samples, views: Sequence[Modality]) -> Dependence:
+def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Dependence:
     """Look in the kernels for copies, for several scans of one person, and for consecutive volumes.
 
     Parameters
     ----------
     samples : People are found from the classes' sizes at most, which no shuffle changes.
-    views : The modalities, before any averaging.
+    modalities : The modalities, before any averaging.
     """
     order, people, rows = samples.order, samples.participants, np.arange(len(samples))
-    searched = [view for view in views if view.n_features >= FEWEST_FEATURES or samples.repeating or order]
-    distances = [squared_distances(view.likeness()) for view in searched]
+    searched = [
+        modality
+        for modality in modalities
+        if modality.n_features >= FEWEST_FEATURES or samples.repeating or order
+    ]
+    distances = [squared_distances(modality.likeness()) for modality in searched]
     duplicates = find_duplicates(searched, distances)
     if order and order.certain:
         return Dependence(duplicates, _NO_PAIRS, None, time_series=True)
-    rich = [one for one, view in zip(distances, searched, strict=True) if view.n_features >= FEWEST_FEATURES]
+    rich = [
+        one
+        for one, modality in zip(distances, searched, strict=True)
+        if modality.n_features >= FEWEST_FEATURES
+    ]
 
     # Clusters are no people if all rows are one person's, or if they could be the classes themselves.
     tiny_classes = samples.classes and np.bincount(samples.target.astype(int)).max() <= MOST_COPIES

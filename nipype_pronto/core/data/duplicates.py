@@ -40,16 +40,16 @@ def _within(distances: Floats, share: float) -> Bools:
     return distances <= share * typical_distance(distances)
 
 
-def find_duplicates(views: Sequence[Modality], distances: Sequence[Floats]) -> Ints:
+def find_duplicates(modalities: Sequence[Modality], distances: Sequence[Floats]) -> Ints:
     """(k, 2) pairs of rows that are identical in some modality, given each one's squared distances."""
     pairs = [np.empty((0, 2), np.intp)]
-    for view, between in zip(views, distances, strict=True):
-        if view.n_features >= FEWEST_FEATURES:
+    for modality, between in zip(modalities, distances, strict=True):
+        if modality.n_features >= FEWEST_FEATURES:
             same = _within(between, IDENTICAL)
             same[same.sum(axis=1) > MOST_COPIES] = False
             same = np.triu(same, 1)
             if same.any():
-                same &= _within(squared_distances(view.standardised_kernel()), ALIKE_THROUGHOUT)
+                same &= _within(squared_distances(modality.standardised_kernel()), ALIKE_THROUGHOUT)
             pairs.append(np.argwhere(same))
     return np.unique(np.concatenate(pairs), axis=0)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.features import Features
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import compute_kernels, standardise
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Modality:
 
     def standardised_kernel(self) -> Floats:
         """The (N, N) kernel in which every feature counts alike, from a pass over them."""
-        return compute_kernels(self.features, reference=np.ones(self.features.n_samples, bool))[0]
+        everyone = np.ones(self.features.n_samples, bool)
+        return compute_kernels(self.features, transform=lambda values: standardise(values, everyone))[0]
 
     def likeness(self) -> Floats:
         """The kernel to compare samples by. Among mixed units, the largest would otherwise be all."""

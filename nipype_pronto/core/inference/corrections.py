@@ -8,6 +8,12 @@ TIE = 1e-3
 """Statistics within this many null SDs count as equal, so that rounding cannot break a tie."""
 
 
+def count_at_least(magnitudes: Floats, threshold: Floats) -> Floats:
+    """How many of the draws along the first axis reach the threshold."""
+    reached = (magnitudes >= threshold).view(np.uint8)
+    return np.add.reduce(reached, dtype=np.min_scalar_type(len(reached))).astype(np.float64)
+
+
 def exceedance(draws: Floats, values: Floats) -> Floats:
     """The share of the draws that are at least as large as each value."""
     return (len(draws) - np.sort(draws).searchsorted(values)) / len(draws)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.design_matrix import DesignCoding
 from nipype_pronto.core.inference.permutations import Labellings
 from nipype_pronto.core.machines import Machine, Solution, Spread
-from nipype_pronto.core.model.analysis import Analysis
-from nipype_pronto.core.model.linear_model import DualModels, carry_back
-from nipype_pronto.core.preprocessing.fold import PreparedFold, prepare
+from nipype_pronto.core.model.linear_model import DualModels
+from nipype_pronto.core.preprocessing.fold import PreparedFold, prepare_fold
+from nipype_pronto.core.preprocessing.operations import reads_labels
 from nipype_pronto.core.validation.scores import tuning_score
 
 Advance = Callable[[int], None]
@@ -19,79 +20,73 @@ NO_ROWS = np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
-class Choices:
-    """The hyperparameters of one fit."""
-
-    chosen: dict[str, list[float]]
-    """Those in effect, one value per contrast."""
-    curve: Floats | None
-    """The inner score of each candidate, if it was tuned."""
-
-
-@dataclass(frozen=True)
-class Fitted:
+class FoldFit:
     """B labellings fitted to one training set. It holds the fold's kernels, so keep only its parts."""
 
     decisions: Floats
     """(B, C, t)."""
     baselines: Floats
     """(B, C): the decision value of the mean training sample."""
-    duals: DualModels
+    models: DualModels
     """Of the leading labellings that were asked for."""
-    problem: "Problem"
+    problem: "TrainingProblem"
     """This and the rest are about the first labelling."""
     machine: Machine
     solution: Solution
-    choices: Choices
+    curve: Floats | None
+    """The inner score of each candidate, if it was tuned."""
+
+    @property
+    def chosen(self) -> dict[str, list[float]]:
+        """The hyperparameters in effect, one value per contrast."""
+        return {name: values.tolist() for name, values in self.solution.chosen.items()}
 
 
-def fit(
+def fit_fold(
     analysis: Analysis,
     train: Ints,
     test: Ints,
     labels: Labellings,
     inner: Ints | None = None,
     *,
-    n_duals: int = 1,
+    n_models: int = 1,
     advance: Advance = lambda amount: None,
-) -> Fitted:
-    """Fit every labelling on `train`, and decide on `test`. No label outside `train` is read.
+) -> FoldFit:
+    """Fit every labelling on the `train` rows, and decide on `test`. No label outside `train` is read.
 
-    With `inner`, the fold of each training row, each labelling is tuned afresh. `advance` counts
-    `work(...)` steps.
+    With `inner`, the fold of each training row, each labelling is tuned afresh. The first `n_models` are kept
+    as models. `advance` is called with the fits done, out of `count_fits`.
     """
     candidates = analysis.machine.candidates() if inner is not None else [analysis.machine]
     curves = None if inner is None else _tuning_curves(analysis, train, labels, inner, advance)
     choices = np.zeros(len(labels), int) if curves is None else best_candidate(curves)
+
     decisions = np.empty((len(labels), analysis.contrasts, len(test)))
     baselines = np.empty(decisions.shape[:2])
-    duals, kept = [], []
-    for prepared, batch in _batches(analysis, train, test, labels):
+    models, kept = [], []
+    for fold, batch in _batches(analysis, train, test, labels):
         for choice in np.unique(choices[batch]):
             rows, machine = batch[choices[batch] == choice], candidates[choice]
-            problem = Problem(analysis, prepared, labels[rows])
+            problem = TrainingProblem(analysis, fold, labels[rows])
             solution = problem.solve(machine)
-            decisions[rows] = prepared.decide(solution).reshape(decisions[rows].shape)
+            decisions[rows] = fold.decide(solution).reshape(decisions[rows].shape)
             baselines[rows] = solution.intercept.reshape(len(rows), -1)
-            if wanted := int(np.sum(rows < n_duals)):
-                leading = solution_rows(solution, wanted * analysis.contrasts)
-                duals.append(carry_back(analysis, prepared, leading, problem.targets))
+            if wanted := int(np.sum(rows < n_models)):
+                leading = _first_rows(solution, wanted * analysis.contrasts)
+                models.append(DualModels.from_solution(analysis, fold, leading, problem.targets))
                 kept.append(rows[:wanted])
             if rows[0] == 0:
-                first = problem, machine, solution_rows(solution, analysis.contrasts)
+                first = problem, machine, _first_rows(solution, analysis.contrasts)
         advance(len(batch))
-    chosen = {name: values.tolist() for name, values in first[2].chosen.items()}
-    in_order = DualModels.join(duals)[np.argsort(np.concatenate(kept))]
-    return Fitted(
-        decisions, baselines, in_order, *first, Choices(chosen, None if curves is None else curves[0])
-    )
+
+    in_order = DualModels.join(models)[np.argsort(np.concatenate(kept))]
+    return FoldFit(decisions, baselines, in_order, *first, None if curves is None else curves[0])
 
 
-def work(analysis: Analysis, n_labellings: int, inner: Ints | None) -> int:
-    """How many steps `fit` counts."""
-    return n_labellings * (
-        1 if inner is None else 1 + len(np.unique(inner)) * len(analysis.machine.candidates())
-    )
+def count_fits(analysis: Analysis, n_labellings: int, inner: Ints | None) -> int:
+    """How many fits `fit_fold` makes."""
+    tuning = 0 if inner is None else len(np.unique(inner)) * len(analysis.machine.candidates())
+    return n_labellings * (1 + tuning)
 
 
 def best_candidate(curves: Floats) -> Ints:
@@ -100,56 +95,46 @@ def best_candidate(curves: Floats) -> Ints:
     return curves.shape[-1] - 1 - np.argmax((curves >= best - 1e-9 * np.abs(best))[..., ::-1], axis=-1)
 
 
-def solution_rows(solution: Solution, count: int) -> Solution:
-    """The first models of a solution."""
-    weights, chosen = (
-        solution.kernel_weights,
-        {name: values[:count] for name, values in solution.chosen.items()},
-    )
-    return Solution(
-        solution.dual[:count],
-        solution.intercept[:count],
-        chosen,
-        None if weights is None else weights[:count],
-    )
+def _first_rows(solution: Solution, count: int) -> Solution:
+    chosen = {name: values[:count] for name, values in solution.chosen.items()}
+    beta = None if solution.kernel_weights is None else solution.kernel_weights[:count]
+    return Solution(solution.dual[:count], solution.intercept[:count], chosen, beta)
 
 
-class Problem:
+class TrainingProblem:
     """The targets and weights that a machine gets for some labellings of a prepared fold."""
 
-    def __init__(self, analysis: Analysis, prepared: PreparedFold, labels: Labellings) -> None:
-        self.prepared, self.labels, self.contrasts = prepared, labels, analysis.contrasts
-        target = labels.target.take(prepared.train, axis=1)
+    def __init__(self, analysis: Analysis, fold: PreparedFold, labels: Labellings) -> None:
+        self.fold, self.labels, self.contrasts = fold, labels, analysis.contrasts
+        target = labels.target.take(fold.train, axis=1)
         self.targets = analysis.machine_targets(target)
-        self.weights = sample_weights(analysis, prepared.train, target, labels.weights)
-        if analysis.model.class_weight == "balanced":
+        self.weights = sample_weights(analysis, fold.train, target, labels.weights)
+        if analysis.settings.class_weight == "balanced":
             positive = np.mean(self.targets > 0, axis=1, keepdims=True)
             balance = 0.5 / np.where(self.targets > 0, positive, 1 - positive)
             self.weights = balance if self.weights is None else balance * self.weights
         # A small inner fold can leave one value. Its model is that constant; the machine gets a stand-in.
         self.constant = np.flatnonzero(np.ptp(self.targets, axis=1) == 0)
         self.constants = self.targets[self.constant, 0]
-        self.targets[self.constant] = np.resize([1.0, -1.0], len(prepared.train))
+        self.targets[self.constant] = np.resize([1.0, -1.0], len(fold.train))
 
     def solve(self, machine: Machine) -> Solution:
-        return self._with_constants(machine.fit(self.prepared.gram, self.targets, self.weights))
+        return self._with_constants(machine.fit(self.fold.gram, self.targets, self.weights))
 
     def solve_row(self, machine: Machine, row: int) -> Solution:
         """The model of one of the targets, which must not be constant."""
         weights = None if self.weights is None else self.weights[[row]]
-        return machine.fit(self.prepared.gram, self.targets[[row]], weights)
+        return machine.fit(self.fold.gram, self.targets[[row]], weights)
 
     def solve_candidates(self, machine: Machine) -> Iterator[Solution]:
-        return map(
-            self._with_constants, machine.fit_candidates(self.prepared.gram, self.targets, self.weights)
-        )
+        return map(self._with_constants, machine.fit_candidates(self.fold.gram, self.targets, self.weights))
 
     def spread(self, machine: Machine) -> Spread | None:
         """That of the first labelling, if the machine is a regressor that has one."""
         if machine.task != "regression":
             return None
         weights = None if self.weights is None else self.weights[0]
-        return machine.spread(self.prepared.gram, self.targets[0], weights)
+        return machine.spread(self.fold.gram, self.targets[0], weights)
 
     def _with_constants(self, solution: Solution) -> Solution:
         if not len(self.constant):
@@ -175,14 +160,14 @@ def _batches(
     analysis: Analysis, train: Ints, test: Ints, labels: Labellings
 ) -> Iterator[tuple[PreparedFold, Ints]]:
     """The labellings in batches, each with the fold prepared for it."""
-    if analysis.kernel_follows_labels:
+    if reads_labels(analysis):
         for row, target in enumerate(labels.target):
-            yield prepare(analysis, train, test, target), np.array([row])
+            yield prepare_fold(analysis, train, test, target), np.array([row])
         return
-    prepared = prepare(analysis, train, test, labels.target[0])
+    fold = prepare_fold(analysis, train, test, labels.target[0])
     size = max(1, (64 if analysis.learns_kernels else 2**21 // len(train)) // analysis.contrasts)
     for batch in np.array_split(np.arange(len(labels)), -(-len(labels) // size)):
-        yield prepared, batch
+        yield fold, batch
 
 
 def _tuning_curves(
@@ -191,12 +176,12 @@ def _tuning_curves(
     """(B, candidates) scores of the pooled inner predictions. Operations are fitted in each inner fold."""
     shape = (len(analysis.machine.candidates()), len(labels), analysis.contrasts, len(train))
     decisions = np.empty(shape, np.float32 if analysis.samples.classes else np.float64)
-    for fold in np.unique(inner):
-        held_out = np.flatnonzero(inner == fold)
-        for prepared, batch in _batches(analysis, train[inner != fold], train[held_out], labels):
-            solutions = Problem(analysis, prepared, labels[batch]).solve_candidates(analysis.machine)
+    for number in np.unique(inner):
+        held_out = np.flatnonzero(inner == number)
+        for fold, batch in _batches(analysis, train[inner != number], train[held_out], labels):
+            solutions = TrainingProblem(analysis, fold, labels[batch]).solve_candidates(analysis.machine)
             for candidate, solution in enumerate(solutions):
-                values = prepared.decide(solution).reshape(len(batch), analysis.contrasts, -1)
+                values = fold.decide(solution).reshape(len(batch), analysis.contrasts, -1)
                 decisions[candidate, batch[0] : batch[-1] + 1][..., held_out] = values
                 advance(len(batch))
     target, n_classes = labels.target.take(train, axis=1), len(analysis.samples.classes)

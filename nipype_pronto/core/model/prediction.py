@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.blocks import BlockResults
 from nipype_pronto.core.data.design_matrix import DesignCoding
 from nipype_pronto.core.machines import Spread
-from nipype_pronto.core.model.analysis import Analysis
 from nipype_pronto.core.model.calibration import Calibration, favour_predicted
-from nipype_pronto.core.model.training import Trained
-from nipype_pronto.core.preprocessing.operations import OPERATIONS
+from nipype_pronto.core.model.training import TrainedModel
+from nipype_pronto.core.preprocessing.operations import KERNEL_OPERATIONS
 from nipype_pronto.core.solvers.sigmoid import class_probabilities
 
 
@@ -40,7 +40,7 @@ class Stage:
         """(t, C + 1 + r) terms that add up over modalities: decision values, squared length, directions."""
         values = (values - self.mean) * self.factors
         for name, maps in self.steps.items():
-            values = OPERATIONS[name].transform(values, maps, design)
+            values = KERNEL_OPERATIONS[name].transform(values, maps, design)
         lengths = np.einsum("ij,ij->i", values, values)[:, None]
         along = values.astype(self.directions.dtype) @ self.directions.T
         decisions = values @ self.inner_weights.T - design[:, : self.offsets.shape[1]] @ self.offsets.T
@@ -55,7 +55,7 @@ class Stage:
             dict(self.steps),
             np.pad(self.offsets, ((0, 0), (0, n_columns - self.offsets.shape[1]))),
         )
-        while steps and OPERATIONS[next(reversed(steps))].affine:
+        while steps and KERNEL_OPERATIONS[next(reversed(steps))].affine:
             maps = steps.popitem()[1]
             offsets[:, : len(maps)] += self.inner_weights @ maps.T
         return replace(self, steps=steps, offsets=offsets)
@@ -113,27 +113,24 @@ class Predictor:
         return intercept, slopes
 
 
-def build_predictor(
-    analysis: Analysis, trained: Trained, found: BlockResults, exact_variances: bool = True
-) -> Predictor:
-    """The predictor, from the maps of `recover_weights`.
+def build_predictor(analysis: Analysis, model: TrainedModel, blocks: BlockResults) -> Predictor:
+    """The predictor, from the maps of `scan_weights`.
 
     Without `exact_variances` it has no directions, and keeps only the maps of steps that cannot be folded.
     """
-    observed, stages = trained.observed, []
-    exact = exact_variances and bool(observed.spreads)
-    n_columns = 1 + sum(map(len, observed.coding.means))
-    for index, (view, where) in enumerate(zip(analysis.views, analysis.kernel_slices, strict=True)):
-        maps = found.maps[index]
+    exact = analysis.validation.exact_variances and bool(model.exact_spreads)
+    n_columns, stages = 1 + sum(map(len, model.coding.means)), []
+    for index, modality in enumerate(analysis.modalities):
+        maps = {name: values[..., analysis.feature_slices[index]] for name, values in blocks.maps.items()}
         stage = Stage(
-            view.features.mean,
-            maps["factors"][0],
-            {name: maps[f"step {name}"] for name in observed.step_rows[index]},
+            modality.features.mean,
+            maps["factors"],
+            {name: maps[name] for name in model.combinations[index] if name in KERNEL_OPERATIONS},
             maps["weight"],
             maps["directions"] if exact else maps["weight"][:0],
-            float(trained.duals.scales[0, where.start]),
+            float(model.fits.scales[0, analysis.kernel_slices[index].start]),
             np.zeros((analysis.contrasts, 0)),
         )
         stages.append(stage if exact else stage.folded(n_columns))
-    spreads = observed.spreads if exact else observed.summary_spreads
-    return Predictor(stages, trained.duals.intercept[0], observed.coding, spreads, observed.calibration)
+    spreads = model.exact_spreads if exact else model.summary_spreads
+    return Predictor(stages, model.fits.intercept[0], model.coding, spreads, model.calibration)

@@ -5,19 +5,19 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import Machine, Spread
-from nipype_pronto.core.model.analysis import Analysis
 from nipype_pronto.core.model.calibration import Calibration, fit_calibration
-from nipype_pronto.core.model.fitting import Fitted, Problem, sample_weights
-from nipype_pronto.core.preprocessing.fold import PreparedFold, prepare
+from nipype_pronto.core.model.fitting import FoldFit, TrainingProblem, sample_weights
+from nipype_pronto.core.preprocessing.fold import PreparedFold, prepare_fold
 from nipype_pronto.core.validation.folds import stratified_folds
 from nipype_pronto.errors import InputError
 
 
-def held_out_uncertainty(analysis: Analysis, fitted: Fitted) -> Floats | None:
+def held_out_uncertainty(analysis: Analysis, fit: FoldFit) -> Floats | None:
     """How sure the first labelling's model is of its t test rows.
 
     Returns
@@ -25,13 +25,13 @@ def held_out_uncertainty(analysis: Analysis, fitted: Fitted) -> Floats | None:
     array or None
         (classes, t) probabilities, or (1, t) variances of a number. None if the machine gives neither.
     """
-    if calibration := calibrate(analysis, fitted):
-        return calibration.probabilities(fitted.decisions[0])
-    spread = exact_spread(analysis, fitted)
-    return _variances(spread, fitted.problem.prepared)[None] if spread else None
+    if calibration := calibrate(analysis, fit):
+        return calibration.probabilities(fit.decisions[0])
+    spread = exact_spread(analysis, fit)
+    return _variances(spread, fit.problem.fold)[None] if spread else None
 
 
-def calibrate(analysis: Analysis, fitted: Fitted) -> Calibration | None:
+def calibrate(analysis: Analysis, fit: FoldFit) -> Calibration | None:
     """Calibrate the first labelling's model by cross-validation within its training rows.
 
     Returns
@@ -39,78 +39,78 @@ def calibrate(analysis: Analysis, fitted: Fitted) -> Calibration | None:
     Calibration or None
         None unless the machine is a probabilistic classifier.
     """
-    if not (analysis.samples.classes and fitted.machine.probabilistic):
+    if not (analysis.samples.classes and fit.machine.probabilistic):
         return None
-    train, labels = fitted.problem.prepared.train, fitted.problem.labels[:1]
-    scores, machines = np.zeros((analysis.contrasts, len(train))), _settled_machines(fitted)
-    for held_out, problem in _inner_problems(analysis, fitted):
+    train, labels = fit.problem.fold.train, fit.problem.labels[:1]
+    scores, machines = np.zeros((analysis.contrasts, len(train))), _settled_machines(fit)
+    for held_out, problem in _inner_problems(analysis, fit):
         for row, machine in enumerate(machines):
             solution = problem.solve_row(machine, row)
-            scores[row, held_out] = problem.prepared.decide(solution)[0] - solution.intercept
+            scores[row, held_out] = problem.fold.decide(solution)[0] - solution.intercept
     target = labels.target[0, train].astype(int)
     given = sample_weights(analysis, train, labels.target[:, train], labels.weights)
     weights = np.ones(len(train)) if given is None else given[0]
-    if analysis.model.class_weight == "balanced":
+    if analysis.settings.class_weight == "balanced":
         weights = weights / np.bincount(target)[target]
-    return fit_calibration(scores, target, weights, _units(analysis.samples, train), fitted.baselines[0])
+    return fit_calibration(scores, target, weights, _units(analysis.samples, train), fit.baselines[0])
 
 
-def exact_spread(analysis: Analysis, fitted: Fitted) -> Spread | None:
+def exact_spread(analysis: Analysis, fit: FoldFit) -> Spread | None:
     """The predictive variance of the first labelling's model, if the machine is a regressor that has one.
 
     A machine takes the scans of one group for independent evidence. So where groups that are held out from
     the training rows err by more than it allows, `summarise_spread` takes its place.
     """
-    spread, train = fitted.problem.spread(fitted.machine), fitted.problem.prepared.train
+    spread, train = fit.problem.spread(fit.machine), fit.problem.fold.train
     if spread is None or _units(analysis.samples, train).max() + 1 == len(train):
         return spread
-    variance, error, _ = _held_out_means(analysis, fitted)
-    return spread if error <= variance else summarise_spread(analysis, fitted, spread)
+    variance, error, _ = _held_out_means(analysis, fit)
+    return spread if error <= variance else summarise_spread(analysis, fit, spread)
 
 
-def summarise_spread(analysis: Analysis, fitted: Fitted, exact: Spread) -> Spread:
+def summarise_spread(analysis: Analysis, fit: FoldFit, exact: Spread) -> Spread:
     """A predictive variance with no directions, and so no trace of any one training sample.
 
     Its mean is the exact variance's, or the mean squared error if that is larger, both on rows that are held
     out from the training rows. Above the noise it grows with a sample's squared distance from their mean.
     """
-    variance, error, length = _held_out_means(analysis, fitted)
+    variance, error, length = _held_out_means(analysis, fit)
     excess = max(variance, error, exact.floor) - exact.floor
     constant = Spread(exact.floor + excess, 0.0, exact.directions[:0].copy(), np.empty(0), np.empty(0))
     # After confounds or normalising, the distance would need maps that are not saved.
-    if analysis.samples.confounds or analysis.model.normalise or not length:
+    if analysis.samples.confounds or analysis.settings.normalise or not length:
         return constant
     return replace(constant, floor=exact.floor, prior=excess / length)
 
 
-def _held_out_means(analysis: Analysis, fitted: Fitted) -> tuple[float, float, float]:
+def _held_out_means(analysis: Analysis, fit: FoldFit) -> tuple[float, float, float]:
     """The mean predictive variance, squared error and squared length of training rows that are held out."""
-    (machine,), train = _settled_machines(fitted), fitted.problem.prepared.train
-    target, rows = fitted.problem.labels.target[0, train], []
-    for held_out, problem in _inner_problems(analysis, fitted):
+    (machine,), train = _settled_machines(fit), fit.problem.fold.train
+    target, rows = fit.problem.labels.target[0, train], []
+    for held_out, problem in _inner_problems(analysis, fit):
         if spread := problem.spread(machine):
-            errors = problem.prepared.decide(problem.solve(machine))[0] - target[held_out]
-            rows.append([_variances(spread, problem.prepared), errors**2, problem.prepared.lengths])
+            errors = problem.fold.decide(problem.solve(machine))[0] - target[held_out]
+            rows.append([_variances(spread, problem.fold), errors**2, problem.fold.lengths])
     # With too few rows to hold any out, the target's own variance is all that is known.
     return tuple(np.hstack(rows).mean(axis=1)) if rows else (0.0, float(target.var(ddof=1)), 0.0)
 
 
-def _variances(spread: Spread, prepared: PreparedFold) -> Floats:
-    return spread.variance(prepared.cross[0] @ spread.directions.T, prepared.lengths)
+def _variances(spread: Spread, fold: PreparedFold) -> Floats:
+    return spread.variance(fold.cross[0] @ spread.directions.T, fold.lengths)
 
 
-def _settled_machines(fitted: Fitted) -> list[Machine]:
+def _settled_machines(fit: FoldFit) -> list[Machine]:
     """Each contrast's machine with the hyperparameters that it chose.
 
     That saves the search, and keeps the inner models' decision values on the scale of the model's own.
     """
-    machine, chosen = fitted.machine, fitted.choices.chosen
+    machine, chosen = fit.machine, fit.chosen
     if not is_dataclass(machine):
-        return [machine] * fitted.problem.contrasts
+        return [machine] * fit.problem.contrasts
     names = chosen.keys() & {one.name for one in fields(machine) if one.init}
     return [
         replace(machine, **{name: chosen[name][row] for name in names})
-        for row in range(fitted.problem.contrasts)
+        for row in range(fit.problem.contrasts)
     ]
 
 
@@ -120,9 +120,9 @@ def _units(samples: Samples, train: Ints) -> Ints:
     return combine(next((one for one in codes if np.ptp(one)), train))
 
 
-def _inner_problems(analysis: Analysis, fitted: Fitted) -> Iterator[tuple[Ints, Problem]]:
+def _inner_problems(analysis: Analysis, fit: FoldFit) -> Iterator[tuple[Ints, TrainingProblem]]:
     """Positions among the training rows, each with the problem of the others. Operations are fitted again."""
-    samples, train, labels = analysis.samples, fitted.problem.prepared.train, fitted.problem.labels[:1]
+    samples, train, labels = analysis.samples, fit.problem.fold.train, fit.problem.labels[:1]
     training = Samples(
         tuple(samples.ids[row] for row in train),
         labels.target[0, train],
@@ -131,11 +131,11 @@ def _inner_problems(analysis: Analysis, fitted: Fitted) -> Iterator[tuple[Ints, 
         strata=None if samples.strata is None else combine(samples.strata[train]),
     )
     folds = stratified_folds(training)
-    for fold in np.unique(folds):
+    for number in np.unique(folds):
         try:
-            prepared = prepare(analysis, train[folds != fold], train[folds == fold], labels.target[0])
+            fold = prepare_fold(analysis, train[folds != number], train[folds == number], labels.target[0])
         except InputError:  # Too few rows are left for the operations. The fold then gives no evidence.
             continue
-        problem = Problem(analysis, prepared, labels)
+        problem = TrainingProblem(analysis, fold, labels)
         if not len(problem.constant):
-            yield np.flatnonzero(folds == fold), problem
+            yield np.flatnonzero(folds == number), problem

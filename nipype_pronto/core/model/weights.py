@@ -2,73 +2,74 @@
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.data.blocks import BlockResults, scan, tiles
-from nipype_pronto.core.inference.regions import region_sums, tabulates_regions
-from nipype_pronto.core.model.analysis import Analysis
-from nipype_pronto.core.model.linear_model import SAFE_CANCELLATION, DualModels, Projector
-from nipype_pronto.core.model.training import Trained
-from nipype_pronto.core.preprocessing.kernels import inverse_sd
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults, map_blocks
+from nipype_pronto.core.model.linear_model import DualModels
+from nipype_pronto.core.model.regions import (
+    contributions,
+    fold_summary,
+    list_regions,
+    region_sums,
+    tabulates_regions,
+)
+from nipype_pronto.core.model.training import TrainedModel
+from nipype_pronto.core.parallel import WHOLE, Shard
+
+WEIGHT_STATS = ("weight", "pattern", "sign_stability", "fold_weight")
 
 
-def recover_weights(
-    analysis: Analysis,
-    trained: Trained,
-    folds: DualModels | None = None,
-    keep_folds: bool = False,
-    shard: tuple[int, int] = (0, 1),
-    exact_variances: bool = True,
+def scan_weights(
+    analysis: Analysis, model: TrainedModel, folds: DualModels | None = None, shard: Shard = WHOLE
 ) -> BlockResults:
-    """Maps `weight` and `pattern`, (C, p), and those that `build_predictor` reads.
+    """Maps `weight` and `pattern`, (C, P), and those that `build_predictor` reads.
 
     With the models of the folds it adds `sign_stability`, the share of folds whose weight has the sign of
-    the final one, and on request `fold_weight`, (folds, C, p). `exact_variances` adds `directions`,
-    which for a Gaussian process are as large as the features.
+    the final one, and on request `fold_weight`, (folds, C, P).
     """
-    observed, model = trained.observed, trained.duals[:1]
-    fits = model if folds is None else DualModels.join([model, folds])
-    views = range(len(analysis.views))
-    final = [Projector(analysis, model, view, raw=True) for view in views]
-    unitless = [Projector(analysis, fits, view, raw=False) for view in views]
-    by_fold = [Projector(analysis, fits, view, raw=True) for view in views] if keep_folds else []
-    precise = model.cancellation.max() > SAFE_CANCELLATION
+    final, options = model.fits[:1], analysis.validation
+    fits = final if folds is None else DualModels.join([final, folds])
+    raw, relative = final.weights(analysis, "raw"), fits.weights(analysis, "relative")
+    by_fold = folds.weights(analysis, "raw") if folds is not None and options.fold_maps else None
 
-    def visit(view: int, values: Floats, features: slice) -> BlockResults:
+    def visit(block: Block) -> BlockResults:
+        values, factors = block.values, final.feature_factors(analysis, block)
         # Rounded here as it will be on disk, so that the intercept fits the saved map.
-        weight = final[view](values, features)[0].astype(values.dtype)
-        factors = np.ones((1, values.shape[1]), values.dtype)
-        if analysis.is_scaled(analysis.views[view]):
-            factors = inverse_sd(values, model.scaling_rows)
-        if (part_of := analysis.views[view].part_of) is not None:
-            factors *= part_of[features] >= 0
+        maps = {"weight": raw(block)[0].astype(values.dtype), "factors": factors}
+        for name, rows in model.combinations[block.modality].items():
+            if name != "directions" or options.exact_variances:  # They are as large as the features.
+                combined = (rows if final.needs_float64 else rows.astype(values.dtype)) @ values
+                maps[name] = combined if name == "pattern" else combined * factors
+        tiles = block.tiles(fits.intercept.size) if folds is not None or tabulates_regions(analysis) else ()
+        return BlockResults.join([BlockResults(maps), *map(compare, tiles)])
 
-        def product(rows: Floats) -> Floats:
-            return (rows if precise else rows.astype(values.dtype)) @ values
-
-        maps = {"weight": weight, "pattern": product(observed.pattern_rows[view]), "factors": factors}
-        if exact_variances:
-            maps["directions"] = product(observed.direction_rows[view]) * factors
-        maps.update(
-            {f"step {name}": product(rows) * factors for name, rows in observed.step_rows[view].items()}
-        )
-        if folds is None and not tabulates_regions(analysis):
-            return BlockResults({view: maps})
-        found = BlockResults.join(
-            compare(view, *tile) for tile in tiles(values, features, fits.intercept.size)
-        )
-        found.maps[view].update(maps)
-        return found
-
-    def compare(view: int, values: Floats, features: slice) -> BlockResults:
-        weights, found = unitless[view](values, features), BlockResults({view: {}})
+    def compare(tile: Block) -> BlockResults:
+        weights, found = relative(tile), BlockResults()
         if folds is not None:
-            found.maps[view]["sign_stability"] = np.mean(
-                weights[1:] * weights[0] > 0, axis=0, dtype=np.float32
-            )
-        if folds is not None and keep_folds:
-            found.maps[view]["fold_weight"] = by_fold[view](values, features)[1:]
+            found.maps["sign_stability"] = (weights[1:] * weights[0] > 0).mean(axis=0).astype(np.float32)
+        if by_fold:
+            found.maps["fold_weight"] = by_fold(tile)
         if tabulates_regions(analysis):
-            found.sums["regions"] = region_sums(analysis, view, np.abs(weights), features)
+            found.sums["regions"] = region_sums(analysis, tile, np.abs(weights))
         return found
 
-    return scan(analysis, visit, "Recovering weights", shard)
+    return map_blocks(analysis.modalities, visit, "Recovering weights", shard)
+
+
+def summarise_weights(
+    analysis: Analysis, model: TrainedModel, folds: DualModels | None, blocks: BlockResults
+) -> MapResults:
+    """The published maps among those of `scan_weights`, and the weights of the regions."""
+    results = MapResults({stat: blocks.maps[stat] for stat in WEIGHT_STATS if stat in blocks.maps})
+    if regions := list_regions(analysis):
+        fits = model.fits[:1] if folds is None else DualModels.join([model.fits[:1], folds])
+        shares = contributions(analysis, fits, blocks.sums.get("regions"))
+        results.regions = {"weight": shares[0]} | ({} if folds is None else fold_summary(shares[1:]))
+        painted = np.full(blocks.maps["weight"].shape, np.nan)
+        for index, (modality, where) in enumerate(
+            zip(analysis.modalities, analysis.feature_slices, strict=True)
+        ):
+            if modality.regions:
+                own = shares[0][:, [region.modality == index for region in regions]]
+                painted[:, where] = np.pad(own, ((0, 0), (0, 1)))[:, modality.regions.of_feature]
+        results.maps["region_weight"] = painted
+    return results

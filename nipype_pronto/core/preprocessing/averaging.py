@@ -70,7 +70,7 @@ class AveragedFeatures:
         return np.ascontiguousarray(group_means(self.codes, self.source.read(block)))
 
 
-def average_view(view: Modality, codes: Ints) -> Modality:
-    """The view of the averaged samples, with no pass over the features."""
-    kernels = [group_means(codes, group_means(codes, kernel).T) for kernel in view.kernels]
-    return replace(view, features=AveragedFeatures(view.features, codes), kernels=kernels)
+def average_modality(modality: Modality, codes: Ints) -> Modality:
+    """The modality of the averaged samples, with no pass over the features."""
+    kernels = [group_means(codes, group_means(codes, kernel).T) for kernel in modality.kernels]
+    return replace(modality, features=AveragedFeatures(modality.features, codes), kernels=kernels)

@@ -1,6 +1,6 @@
 """Linear kernels from blocks of features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -29,16 +29,23 @@ def inverse_sd(block: Floats, reference: Bools) -> Floats:
     return (varies / np.sqrt(np.where(varies, variance, 1))).astype(block.dtype)
 
 
+def standardise(values: Floats, rows: Bools) -> Floats:
+    """Give the columns of an (N, width) block a mean of 0 and an SD of 1 over some (N,) rows, in place."""
+    values -= (rows / rows.sum()).astype(values.dtype) @ values
+    values *= inverse_sd(values, rows[None])
+    return values
+
+
 def compute_kernels(
     features: Features,
     part_of: Ints | None = None,
-    reference: Bools | None = None,
+    transform: Callable[[Floats], Floats] | None = None,
     blocks: Sequence[int] | None = None,
 ) -> Floats:
     """X Xᵀ of the centred features, (M, N, N), in one pass.
 
-    `part_of`, (p,), gives each feature's kernel, or -1 for none. With `reference`, (N,), features are
-    centred on those rows and divided by their SD there. `blocks` limits the sum to a shard.
+    `part_of`, (p,), gives each feature's kernel, or -1 for none. `transform` is applied to each block
+    first. `blocks` limits the sum to a shard.
     """
     n_samples, n_features = features.n_samples, len(features.mean)
     n_kernels = 1 if part_of is None else int(part_of.max()) + 1
@@ -49,10 +56,7 @@ def compute_kernels(
     def read(index: int) -> Floats:
         block = features.read(index)
         block = block.astype(np.float64, copy=False) if precise else block
-        if reference is not None:
-            block -= (reference / reference.sum()).astype(block.dtype) @ block
-            block *= inverse_sd(block, reference[None])
-        return block
+        return transform(block) if transform else block
 
     def product(block: Floats) -> Floats:
         return block @ block.T

@@ -1,6 +1,8 @@
-"""Operations: fitted on training rows, applied to kernels, and able to carry a dual vector back.
+"""Operations: all that is done to the features before the machine sees them.
 
-A new one is a subclass here and a line in `OPERATIONS`.
+An operation is fitted on training rows, may read their labels, and has an adjoint that carries the machine's
+weights back to the raw features. A new one is a subclass of one of the two kinds here, and a line in
+`FEATURE_OPERATIONS` or `KERNEL_OPERATIONS`. Folds, permutations, maps and prediction need no more.
 """
 
 from abc import ABC, abstractmethod
@@ -9,9 +11,78 @@ from typing import ClassVar
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.preprocessing.kernels import inverse_sd, standardise
 from nipype_pronto.errors import InputError
-from nipype_pronto.settings import ModelSettings
+
+
+class Operation(ABC):
+    """What both kinds share."""
+
+    @staticmethod
+    @abstractmethod
+    def wanted(analysis: Analysis, modality: Modality) -> bool:
+        """Whether the settings call for it on this modality."""
+
+    @staticmethod
+    def reads_labels(analysis: Analysis) -> bool:
+        """Whether its fit depends on the labels, so that each permutation needs one of its own."""
+        return False
+
+
+class FeatureOperation(Operation):
+    """A symmetric linear map of every sample's features. It needs a new kernel whenever it is fitted.
+
+    The features are never all in memory, so its fit is a number for each sample, from which it works out
+    the rest whenever it meets a block.
+    """
+
+    @staticmethod
+    @abstractmethod
+    def fit(analysis: Analysis, train: Ints, target: Floats) -> np.ndarray:
+        """Its (N,) fit to the training rows. `target` is (N,), and must be read only at those."""
+
+    @staticmethod
+    @abstractmethod
+    def transform(values: Floats, fit: np.ndarray) -> Floats:
+        """An (N, width) block after the operation. It may be changed in place, and shifted by any constant."""
+
+    @staticmethod
+    @abstractmethod
+    def adjoint(weights: Floats, values: Floats, fits: np.ndarray) -> Floats:
+        """Carry (B, k, width) weights on its output to its input `values`, for (B, N) fits or for one."""
+
+
+class Scale(FeatureOperation):
+    """Divide each feature by its SD over the training rows, or over their controls (Linn et al. 2016)."""
+
+    @staticmethod
+    def wanted(analysis: Analysis, modality: Modality) -> bool:
+        scale = analysis.settings.scale
+        return modality.mixed_units if scale == "auto" else scale != "none"
+
+    @staticmethod
+    def reads_labels(analysis: Analysis) -> bool:
+        return analysis.settings.scale == "controls" and analysis.samples.controls is None
+
+    @staticmethod
+    def fit(analysis: Analysis, train: Ints, target: Floats) -> Bools:
+        rows, controls = np.isin(np.arange(len(target)), train), analysis.samples.controls
+        if analysis.settings.scale == "controls":
+            rows &= target == analysis.control_class if controls is None else controls
+            if rows.sum() < 2:
+                raise InputError("--scale controls needs at least two controls in every training set.")
+        return rows
+
+    @staticmethod
+    def transform(values: Floats, fit: Bools) -> Floats:
+        return standardise(values, fit)
+
+    @staticmethod
+    def adjoint(weights: Floats, values: Floats, fits: Bools) -> Floats:
+        return weights * inverse_sd(values, fits)[:, None]
 
 
 @dataclass(frozen=True)
@@ -26,10 +97,15 @@ class FoldKernels:
     """(M, t): each test row's product with itself."""
     design: Floats
     """(n + t, k): a constant and the confounds, training rows first."""
+    target: Floats
+    """(n,) training labels."""
 
 
-class Operation(ABC):
-    """Constructing one fits it on the training rows, and applies it to all the kernels."""
+class KernelOperation(Operation):
+    """One that mixes or rescales samples, and so is exact on the kernel.
+
+    Constructing one fits it on the training rows, and applies it to the kernels.
+    """
 
     affine: ClassVar[bool] = True
     """Whether it only subtracts the design times its maps."""
@@ -39,13 +115,8 @@ class Operation(ABC):
     @abstractmethod
     def __init__(self, kernels: FoldKernels) -> None: ...
 
-    @staticmethod
     @abstractmethod
-    def wanted(model: ModelSettings) -> bool:
-        """Whether these settings call for it."""
-
-    @abstractmethod
-    def back(self, dual: Floats) -> Floats:
+    def adjoint(self, dual: Floats) -> Floats:
         """Turn (..., n) coefficients on the samples that come out into those on the samples that go in."""
 
     @staticmethod
@@ -54,7 +125,7 @@ class Operation(ABC):
         """The same operation on the features of new samples, (t, p), given its (k, p) maps."""
 
 
-class Remove(Operation):
+class Remove(KernelOperation):
     """Subtract the training mean and the confounds' least-squares effect: x - z pinv(Z) X."""
 
     columns: ClassVar[slice] = slice(None)
@@ -80,10 +151,10 @@ class Remove(Operation):
                 train[:] = cross[:] = 0
 
     @staticmethod
-    def wanted(model: ModelSettings) -> bool:
+    def wanted(analysis: Analysis, modality: Modality) -> bool:
         return True
 
-    def back(self, dual: Floats) -> Floats:
+    def adjoint(self, dual: Floats) -> Floats:
         return dual - (dual @ self.design) @ self.rows
 
     @staticmethod
@@ -91,7 +162,7 @@ class Remove(Operation):
         return values - design[:, : len(maps)] @ maps
 
 
-class Normalise(Operation):
+class Normalise(KernelOperation):
     """Scale each sample to unit length over the whole modality."""
 
     affine = False
@@ -106,10 +177,10 @@ class Normalise(Operation):
         kernels.lengths[:] *= test_factors**2
 
     @staticmethod
-    def wanted(model: ModelSettings) -> bool:
-        return model.normalise
+    def wanted(analysis: Analysis, modality: Modality) -> bool:
+        return analysis.settings.normalise
 
-    def back(self, dual: Floats) -> Floats:
+    def adjoint(self, dual: Floats) -> Floats:
         return dual * self.factors
 
     @staticmethod
@@ -123,8 +194,8 @@ class Recentre(Remove):
     columns = slice(1)
 
     @staticmethod
-    def wanted(model: ModelSettings) -> bool:
-        return model.normalise
+    def wanted(analysis: Analysis, modality: Modality) -> bool:
+        return analysis.settings.normalise
 
 
 def _inverse_root(squared: Floats, floor: float) -> Floats:
@@ -132,5 +203,26 @@ def _inverse_root(squared: Floats, floor: float) -> Floats:
     return 1 / np.sqrt(np.where(squared > floor, squared, np.inf))
 
 
-# In the order that they act. Saved models hold these names.
-OPERATIONS: dict[str, type[Operation]] = {"remove": Remove, "normalise": Normalise, "recentre": Recentre}
+# In the order that they act. Saved models hold the names.
+FEATURE_OPERATIONS: tuple[type[FeatureOperation], ...] = (Scale,)
+KERNEL_OPERATIONS: dict[str, type[KernelOperation]] = {
+    "remove": Remove,
+    "normalise": Normalise,
+    "recentre": Recentre,
+}
+
+
+def reads_labels(analysis: Analysis) -> bool:
+    """Whether any operation in use depends on the labels."""
+    kinds = (*FEATURE_OPERATIONS, *KERNEL_OPERATIONS.values())
+    return any(
+        kind.wanted(analysis, one) and kind.reads_labels(analysis)
+        for kind in kinds
+        for one in analysis.modalities
+    )
+
+
+def feature_operations(analysis: Analysis, modality: int) -> list[tuple[int, type[FeatureOperation]]]:
+    """Those that act on a modality, each with its place in `FEATURE_OPERATIONS`."""
+    chosen = analysis.modalities[modality]
+    return [(place, kind) for place, kind in enumerate(FEATURE_OPERATIONS) if kind.wanted(analysis, chosen)]

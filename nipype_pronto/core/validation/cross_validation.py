@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.inference.permutations import Permutations
-from nipype_pronto.core.model.analysis import Analysis
-from nipype_pronto.core.model.fitting import Choices, fit, work
+from nipype_pronto.core.model.fitting import count_fits, fit_fold
 from nipype_pronto.core.model.linear_model import DualModels
 from nipype_pronto.core.model.uncertainty import held_out_uncertainty
 from nipype_pronto.core.parallel import ordered_map
@@ -28,14 +29,17 @@ class CrossValidation:
     """(R, C, N): what `fold_offsets` takes from them for the scores."""
     uncertainty: Floats | None
     """(R, classes, N) probabilities or (R, 1, N) variances, from a probabilistic machine."""
-    duals: DualModels
-    """Each fold's model, repeat after repeat."""
-    choices: list[Choices]
+    models: DualModels
+    """Each fold's, repeat after repeat."""
+    chosen: list[dict[str, list[float]]]
+    """Each fold's hyperparameters."""
+    curves: list[Floats | None]
+    """Each fold's inner score for each candidate, if it was tuned."""
     repeat_scores: dict[str, Floats]
     """(R,) scores of each repeat's pooled predictions."""
     null_scores: dict[str, Floats]
     """(shuffles,) means over the repeats."""
-    shuffles: dict[str, float]
+    permutations: dict[str, float]
 
     @property
     def scores(self) -> dict[str, float]:
@@ -59,52 +63,53 @@ class CrossValidation:
         return replace(shards[0], null_scores=null)
 
 
-def cross_validate(analysis: Analysis, folds: Folds, draws: range, seed: int) -> CrossValidation:
+def predict_folds(analysis: Analysis, folds: Folds, draws: range) -> CrossValidation:
     """Predict each fold from the others, under each of the draws. Draw 0 is the observed labelling.
 
     If it is not among them, only the null scores are meaningful.
     """
-    samples, n_classes = analysis.samples, len(analysis.samples.classes)
-    shuffles = Permutations(samples, seed, folds.limits)
-    labels = shuffles[draws.start : draws.stop]
+    samples, n_classes, seed = analysis.samples, len(analysis.samples.classes), analysis.validation.seed
+    permutations = Permutations(samples, seed, folds.limits)
+    labels = permutations[draws.start : draws.stop]
     jobs = []
     for outer in folds.of_sample:
         for fold in range(len(folds.names)):
             train = np.flatnonzero(outer != fold)
-            inner = inner_folds(samples, outer, train, seed) if analysis.model.tune else None
+            inner = inner_folds(samples, outer, train, seed) if analysis.settings.tune else None
             jobs.append((train, np.flatnonzero(outer == fold), labels, inner))
-    advance = counter("Cross-validating", sum(work(analysis, len(labels), job[3]) for job in jobs))
+    advance = counter("Cross-validating", sum(count_fits(analysis, len(labels), job[3]) for job in jobs))
 
-    def run(index: int) -> tuple[Floats, Floats, Floats | None, DualModels, Choices]:
-        fitted = fit(analysis, *jobs[index], advance=advance)
-        stated = held_out_uncertainty(analysis, fitted) if draws.start == 0 else None
-        return fitted.decisions, fitted.baselines, stated, fitted.duals, fitted.choices
+    def run(index: int) -> tuple[Any, ...]:
+        fit = fit_fold(analysis, *jobs[index], advance=advance)
+        stated = held_out_uncertainty(analysis, fit) if draws.start == 0 else None
+        return fit.decisions, fit.baselines, stated, (fit.models, fit.chosen, fit.curve)
 
     drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
     decisions, offsets = np.empty((2, len(folds.of_sample), *drawn.shape[1:]))
     uncertainty = np.empty((len(decisions), n_classes or 1, len(samples)))
-    duals, choices, by_repeat = [], [], []
+    by_fold, by_repeat = [], []
     results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
-    for index, (decided, baseline, stated, dual, choice) in enumerate(results):
+    for index, (decided, baseline, stated, details) in enumerate(results):
         (repeat, fold), test = divmod(index, len(folds.names)), jobs[index][1]
         drawn[..., test], baselines[..., test] = decided, baseline[..., None]
         uncertainty[repeat][:, test] = np.nan if stated is None else stated
-        duals.append(dual)
-        choices.append(choice)
+        by_fold.append(details)
         if fold == len(folds.names) - 1:
             shifts = fold_offsets(labels.target, drawn, baselines, n_classes)
             by_repeat.append(compute_scores(labels.target, drawn, n_classes, shifts))
             decisions[repeat], offsets[repeat] = drawn[0], shifts[0]
 
+    models, chosen, curves = map(list, zip(*by_fold, strict=True))
     scores = {name: np.array([one[name] for one in by_repeat]) for name in by_repeat[0]}
     return CrossValidation(
         folds,
         decisions,
         offsets,
         None if np.isnan(uncertainty).all() else uncertainty,
-        DualModels.join(duals),
-        choices,
+        DualModels.join(models),
+        chosen,
+        curves,
         {name: values[:, 0] for name, values in scores.items()},
         {name: values[:, int(draws.start == 0) :].mean(axis=0) for name, values in scores.items()},
-        shuffles.describe(),
+        permutations.describe(),
     )

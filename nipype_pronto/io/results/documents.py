@@ -2,16 +2,41 @@
 
 import json
 import math
+import platform
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nipype_pronto import __version__
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.study.reading import Study
 
 FORMAT_VERSION = 2
+LIBRARIES = ("nipype_pronto", "nipype", "nibabel", "numpy", "scipy")
 LEVEL = 0.05
 """The p-value at which results count something as significant."""
+
+
+def write_summary(folder: Path, kind: str, study: Study, content: dict[str, Any]) -> dict[str, Any]:
+    """Write `results.json`, with the header that every kind has, and mark the folder as a BIDS derivative."""
+    made_by = [{"Name": "nipype_pronto", "Version": __version__}]
+    description = {"Name": "nipype_pronto results", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
+    write_document(folder / "dataset_description.json", description | {"GeneratedBy": made_by})
+    versions = {name: import_module(name).__version__ for name in LIBRARIES}
+    content = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "task": "classification" if study.samples.classes else "regression",
+        "target": study.target_name,
+        "classes": study.samples.classes,
+        **content,
+        "left_out": study.left_out,
+        "versions": {"python": platform.python_version()} | versions,
+    }
+    write_document(folder / "results.json", content)
+    return content
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:

@@ -1,15 +1,14 @@
 """Maps on disk, under BIDS-style names."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.data.blocks import Maps
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.reading import Study
@@ -18,37 +17,30 @@ P_STATS = ("p", "p_fdr", "p_fwe", "analytic_p", "analytic_p_fdr")
 MapRecord = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Entity:
-    """A name as users wrote it, and as it appears in file names."""
-
-    name: str
-    label: str
-
-
-def entities(names: Sequence[str], fallback: str) -> list[Entity]:
-    """Labels of letters and digits. Where those would not tell the names apart, they are numbered."""
+def entities(names: Sequence[str], fallback: str) -> list[tuple[str, str]]:
+    """Each name with its label in file names: its letters and digits, or a number if those are not distinct."""
     labels = [_camel(name)[:40] for name in names]
     if not all(labels) or len({label.lower() for label in labels}) < len(labels):
         labels = [f"{fallback}{number + 1}" for number in range(len(names))]
-    return [Entity(name, label) for name, label in zip(names, labels, strict=True)]
+    return list(zip(names, labels, strict=True))
 
 
-def contrasts(study: Study) -> list[Entity]:
-    """What each row of a map is about."""
+def contrasts(study: Study) -> list[tuple[str, str]]:
+    """The name and label of what each row of a map is about."""
     classes = entities(study.samples.classes, "class")
-    if not classes:
-        return entities([study.target_name], "target")
-    if len(classes) > 2:
-        return [Entity(f"{one.name} vs rest", f"{one.label}VsRest") for one in classes]
-    first, second = classes
-    return [Entity(f"{first.name} vs {second.name}", f"{first.label}Vs{_capital(second.label)}")]
+    if len(classes) == 2:
+        (first, first_label), (second, second_label) = classes
+        return [(f"{first} vs {second}", f"{first_label}Vs{_capital(second_label)}")]
+    return [(f"{name} vs rest", f"{label}VsRest") for name, label in classes] or entities(
+        [study.target_name], "target"
+    )
 
 
 def modality_prefixes(stores: Sequence[Store]) -> list[str]:
     """What tells each modality's files apart, if there are several."""
-    found = entities([store.name for store in stores], "modality")
-    return [f"mod-{one.label}_" if len(stores) > 1 else "" for one in found]
+    return [
+        f"mod-{label}_" * (len(stores) > 1) for _, label in entities([one.name for one in stores], "modality")
+    ]
 
 
 def write_vector(store: Store, values: np.ndarray, stem: Path, outside: float = 0) -> MapRecord:
@@ -60,18 +52,25 @@ def write_vector(store: Store, values: np.ndarray, stem: Path, outside: float = 
 
 
 def write_maps(
-    study: Study, stores: Sequence[Store], maps: Sequence[Maps], folder: Path, folds: Sequence[str] = ()
+    study: Study, stores: Sequence[Store], maps: dict[str, Floats], folder: Path, folds: Sequence[str] = ()
 ) -> list[MapRecord]:
-    """Write each modality's (C, p) maps by stat, and (folds, C, p) ones a file per fold."""
-    jobs = []
-    for store, prefix, by_stat in zip(stores, modality_prefixes(stores), maps, strict=True):
-        for stat, values in by_stat.items():
-            by_fold: Iterable[Entity | None] = entities(folds, "") if values.ndim == 3 else [None]
-            for fold, rows in zip(by_fold, values.reshape(-1, *values.shape[-2:]), strict=True):
-                for contrast, row in zip(contrasts(study), rows, strict=True):
-                    stem = f"contrast-{contrast.label}_{prefix}" + (f"fold-{fold.label}_" if fold else "")
-                    record = {"stat": stat, "contrast": contrast.name, "modality": store.name}
-                    record |= {"fold": fold.name} if fold else {}
+    """Write (C, P) maps by stat, a file per modality and contrast, and (folds, C, P) ones also per fold.
+
+    A modality in which a stat is all NaN has no map of it.
+    """
+    jobs, end = [], 0
+    for store, prefix in zip(stores, modality_prefixes(stores), strict=True):
+        own = slice(end, end := end + len(store.indices))
+        for stat, values in maps.items():
+            by_fold = entities(folds, "") if values.ndim == 3 else [("", "")]
+            rows = values[..., own].reshape(-1, len(store.indices))
+            for ((fold, fold_label), (contrast, label)), row in zip(
+                product(by_fold, contrasts(study)), rows, strict=True
+            ):
+                stem = f"contrast-{label}_{prefix}" + f"fold-{fold_label}_" * bool(fold_label)
+                record = {"stat": stat, "contrast": contrast, "modality": store.name}
+                record |= {"fold": fold} if fold_label else {}
+                if not np.isnan(row).all():
                     jobs.append((store, row, folder / f"{stem}stat-{_camel(stat)}_statmap", record))
 
     def write(job: tuple[Store, Floats, Path, MapRecord]) -> MapRecord:
@@ -88,6 +87,14 @@ def write_maps(
 def map_files(record: MapRecord) -> list[str]:
     """The names of the files that hold a map."""
     return record.get("paths", [record["path"]])
+
+
+def files_by_stat(records: list[MapRecord], folder: Path) -> dict[str, list[str]]:
+    """The paths of the maps of each stat."""
+    files: dict[str, list[str]] = {}
+    for record in records:
+        files.setdefault(record["stat"], []).extend(str(folder / name) for name in map_files(record))
+    return files
 
 
 def _camel(name: str) -> str:

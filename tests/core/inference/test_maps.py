@@ -7,14 +7,11 @@ from scipy.stats import false_discovery_control
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
+from nipype_pronto.analysis import steps
 from nipype_pronto.core.analytic import analytic_pvalues
 from nipype_pronto.core.data import features
-from nipype_pronto.core.data.blocks import BlockResults
-from nipype_pronto.core.inference.voxels import compare_with_shuffles, conclude
-from nipype_pronto.core.model.training import map_permutations, needed_draws, train
-from nipype_pronto.core.model.weights import recover_weights
+from nipype_pronto.core.model.training import fit_draws, map_permutations
 from nipype_pronto.errors import InputError
-from nipype_pronto.settings import ValidationSettings
 
 
 @pytest.fixture(autouse=True)
@@ -33,9 +30,9 @@ def planted(seed, n=40, p=900, effect=1.2):
 def test_permutation_maps_match_a_loop_over_scikit_learn():
     X, label = planted(0)
     analysis = analysis_of(X, samples_of(label), cost=1)
-    maps = infer(analysis, 60).maps[0]
+    maps = infer(analysis, 60).maps
     svm = SVC(kernel="linear", tol=1e-9)
-    draws = np.array([svm.fit(X, y == 0).coef_[0] for y in map_permutations(analysis, 0)[0:61].target])
+    draws = np.array([svm.fit(X, y == 0).coef_[0] for y in map_permutations(analysis)[0:61].target])
     draws /= np.linalg.norm(draws, axis=1, keepdims=True)
     draws /= np.sqrt(np.mean(draws**2, axis=0))
     np.testing.assert_allclose(maps["z"][0], draws[0], atol=2e-3)
@@ -48,7 +45,7 @@ def test_permutation_maps_match_a_loop_over_scikit_learn():
 
 def test_the_planted_effect_is_found_with_its_sign():
     X, label = planted(1, n=80, effect=2)
-    maps = infer(analysis_of(X, samples_of(label)), 199).maps[0]
+    maps = infer(analysis_of(X, samples_of(label)), 199).maps
     found = np.flatnonzero(maps["p_fwe"][0] <= 0.05)
     assert len(found) > 15 and found.min() >= 100 and found.max() < 130
     assert np.all(maps["z"][0, found] > 0)
@@ -57,7 +54,7 @@ def test_the_planted_effect_is_found_with_its_sign():
 def test_mirrored_labels_tie_in_spite_of_rounding():
     X = np.random.default_rng(2).normal(size=(6, 300)).astype(np.float32)
     X[:3] += 5
-    maps = infer(analysis_of(X, samples_of([0, 0, 0, 1, 1, 1])), 1999).maps[0]
+    maps = infer(analysis_of(X, samples_of([0, 0, 0, 1, 1, 1])), 1999).maps
     assert maps["p"].min() == pytest.approx(2 / 20, abs=0.02)
 
 
@@ -68,8 +65,8 @@ def test_strata_keep_a_site_effect_out_of_the_map():
     X = rng.normal(size=(120, 6000))
     X[:, :10] += 3 * site[:, None]
     X[:, 500:510] += 1.5 * label[:, None]
-    free = infer(analysis_of(X, samples_of(label), machine="logistic", cost=1e-4), 199).maps[0]["p_fwe"][0]
-    held = infer(analysis_of(X, samples_of(label, strata=site), machine="logistic", cost=1e-4), 199).maps[0][
+    free = infer(analysis_of(X, samples_of(label), machine="logistic", cost=1e-4), 199).maps["p_fwe"][0]
+    held = infer(analysis_of(X, samples_of(label, strata=site), machine="logistic", cost=1e-4), 199).maps[
         "p_fwe"
     ][0]
     assert np.mean(free[:10] <= 0.05) > 0.5
@@ -79,8 +76,8 @@ def test_strata_keep_a_site_effect_out_of_the_map():
 def test_sequential_stopping_agrees_with_running_every_shuffle():
     X, label = planted(4, effect=1.5)
     analysis = analysis_of(X, samples_of(label + 0.0, True), machine="krr", ridge=10)
-    staged = infer(analysis, 99, min_p=1e-4).maps[0]["p"][0]
-    complete = infer(analysis, 9999).maps[0]["p"][0]
+    staged = infer(analysis, 99, min_p=1e-4).maps["p"][0]
+    complete = infer(analysis, 9999).maps["p"][0]
     assert staged.min() == 1e-4
     np.testing.assert_allclose(staged[staged < 1e-3], complete[staged < 1e-3], atol=1.1e-4)
     assert np.abs(np.log(staged / complete)).max() < np.log(2.5)
@@ -91,7 +88,7 @@ def test_sequential_pvalues_are_valid_under_the_null():
     analysis = analysis_of(
         rng.normal(size=(30, 40_000)), samples_of(rng.normal(size=30), True), machine="krr", ridge=1
     )
-    p = infer(analysis, 99, min_p=1e-4).maps[0]["p"]
+    p = infer(analysis, 99, min_p=1e-4).maps["p"]
     for level in (0.2, 0.05, 0.01, 0.001):
         assert 0.6 * level < np.mean(p <= level) < level + 3.5 * np.sqrt(level / p.size)
 
@@ -100,7 +97,8 @@ def test_patterns_fold_weights_and_sign_stability():
     X, label = planted(6)
     analysis = analysis_of(X, samples_of(label + 0.0, True), machine="krr", ridge=50)
     validated = validate(analysis, folds=4)
-    maps = recover_weights(analysis, train(analysis, range(1), 0), validated.duals, keep_folds=True).maps[0]
+    analysis = analysis.with_options(permutations=0, fold_maps=True)
+    maps = steps.recover_weights(analysis, steps.train(analysis), validated)[0].maps
     whole = Ridge(50).fit(X, label)
     decisions = whole.predict(X)
     np.testing.assert_allclose(
@@ -116,18 +114,12 @@ def test_patterns_fold_weights_and_sign_stability():
 
 def test_shards_of_the_features_join_into_the_whole():
     X, label = planted(7)
-    analysis, validation = (
-        analysis_of([X, X[:, :70] ** 2], samples_of(label)),
-        ValidationSettings(permutations=30),
+    analysis = analysis_of([X, X[:, :70] ** 2], samples_of(label)).with_options(permutations=30)
+    model = steps.train(analysis)
+    parts = [steps.map_pvalues_part(analysis, model, (index, 7)) for index in range(7)]
+    np.testing.assert_equal(
+        vars(steps.map_pvalues(analysis, model, parts)), vars(steps.map_pvalues(analysis, model))
     )
-    trained = train(analysis, needed_draws(analysis, 30), 0)
-    whole = conclude(analysis, trained, validation, compare_with_shuffles(analysis, trained, validation))
-    shards = BlockResults.join(
-        compare_with_shuffles(analysis, trained, validation, (index, 7)) for index in range(7)
-    )
-    joined = conclude(analysis, trained, validation, shards)
-    np.testing.assert_equal(joined.maps, whole.maps)
-    np.testing.assert_equal(joined.check.rates, whole.check.rates)
 
 
 def test_regions_of_a_plain_machine_rank_by_mean_absolute_weight():
@@ -135,9 +127,9 @@ def test_regions_of_a_plain_machine_rank_by_mean_absolute_weight():
     regions = np.digitize(np.arange(900), [100, 130, 200, 600, 880]) - 1
     analysis = analysis_of(X, samples_of(label), regions)
     found = predictor_of(analysis)[1]
-    weights = np.abs(found.maps[0]["weight"][0])
-    sums = np.bincount(regions[regions >= 0], weights[regions >= 0])
-    np.testing.assert_allclose(found.sums["regions"][0, 0], sums / np.linalg.norm(weights), rtol=1e-6)
+    weights = np.abs(found.maps["weight"][0])
+    means = np.bincount(regions[regions >= 0], weights[regions >= 0]) / np.bincount(regions[regions >= 0])
+    np.testing.assert_allclose(found.regions["weight"][0], means / means.sum(), rtol=1e-6)
     assert (infer(analysis, 99).regions["p_fwe"][0] <= 0.05).tolist() == [True, False, False, False, False]
 
 
@@ -161,13 +153,13 @@ def test_the_formula_keeps_tiny_pvalues_and_refuses_bad_input():
 @pytest.mark.parametrize("settings", [{}, {"normalise": True}, {"scale": "sd"}], ids=str)
 def test_the_analytic_map_is_the_formula_on_the_prepared_features(settings):
     X, label = planted(10, n=140, p=9000)
-    result = infer(analysis_of(X.astype(np.float32), samples_of(label), **settings), 0, analytic=True)
+    result = infer(analysis_of(X.astype(np.float32), samples_of(label), **settings), 0)
     X = (X - X.mean(0)) / (X.std(0) if "scale" in settings else 1)
     X /= np.linalg.norm(X, axis=1, keepdims=True) if "normalise" in settings else 1
     svm = SVC(kernel="precomputed", C=1e4, tol=1e-9).fit(X @ X.T, label == 0)
     z, _ = analytic_pvalues(X, label, svm.dual_coef_ @ X[svm.support_])
-    np.testing.assert_allclose(result.maps[0]["analytic_z"][0], z, atol=2e-3)
-    assert result.check.rates == pytest.approx([0.05, 0.001], rel=0.35)
+    np.testing.assert_allclose(result.maps["analytic_z"][0], z, atol=2e-3)
+    assert result.summary["analytic"]["rates"] == pytest.approx([0.05, 0.001], rel=0.35)
 
 
 def near_copy(X):
@@ -185,9 +177,12 @@ def near_copy(X):
 )
 def test_the_analytic_map_is_withheld_where_the_formula_fails(change, settings, cause):
     X, label = planted(11, n=60, p=3000, effect=0)
-    result = infer(analysis_of(change(X), samples_of(label), **settings), 0, analytic=True)
-    assert result.maps == [{}] and not result.check.passed
-    assert cause in result.check.reason and f"{result.check.rates[0]:.1%}" in result.check.reason
+    result = infer(analysis_of(change(X), samples_of(label), **settings), 0)
+    assert result.maps == {} and not result.summary["analytic"]["written"]
+    assert (
+        cause in result.summary["analytic"]["reason"]
+        and f"{result.summary['analytic']['rates'][0]:.1%}" in result.summary["analytic"]["reason"]
+    )
 
 
 @pytest.mark.parametrize("machine", ["svm", "krr", "svr"])
@@ -195,7 +190,7 @@ def test_mkl_ranks_a_planted_region_first_and_finds_it_significant(machine):
     X, label = planted(12, n=60, effect=1.5)
     regions = np.digitize(np.arange(900), [30, 60, 100, 200, 300, 600])
     analysis = analysis_of(X, samples_of(label, machine != "svm"), regions, machine=machine, mkl=1)
-    assert predictor_of(analysis)[0].duals.kernel_weights.argmax() == 3
+    assert predictor_of(analysis)[0].fits.kernel_weights.argmax() == 3
     assert np.flatnonzero(infer(analysis, 99).regions["p_fwe"] <= 0.05).tolist() == [3]
 
 
@@ -206,5 +201,5 @@ def test_with_no_effect_mkl_does_not_favour_large_regions(machine):
     analysis = analysis_of(
         X, samples_of(np.arange(50) % 2, machine != "svm"), regions, machine=machine, mkl=1
     )
-    weights = train(analysis, range(1, 61), 0).duals.kernel_weights.mean(axis=(0, 1))
+    weights = fit_draws(analysis, range(1, 61)).kernel_weights.mean(axis=(0, 1))
     assert weights[9:].sum() < 0.33 and weights[6:].sum() < 0.6

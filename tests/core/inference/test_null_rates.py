@@ -166,10 +166,10 @@ def test_unequal_variance_gives_no_analytic_discoveries():
     discoveries, label = [], np.arange(80) < 20
     for seed, rng in studies(12):
         X = smooth_images(rng, 80, 8000).astype(np.float32) * np.where(label, 1.5, 1)[:, None].astype("f4")
-        result = infer(analysis_of(X, samples_of(label)), 0, analytic=True, seed=seed)
-        assert "divided by 1.2" in result.check.correction or "divided by 1.3" in result.check.correction
-        assert np.mean(result.maps[0]["analytic_p"] <= 0.05) == pytest.approx(0.05, abs=0.012)
-        discoveries.append(result.maps[0]["analytic_p_fdr"].min() <= 0.05)
+        result = infer(analysis_of(X, samples_of(label)), 0, seed=seed)
+        assert "divided by 1.2" in result.notes[0] or "divided by 1.3" in result.notes[0]
+        assert np.mean(result.maps["analytic_p"] <= 0.05) == pytest.approx(0.05, abs=0.012)
+        discoveries.append(result.maps["analytic_p_fdr"].min() <= 0.05)
     assert within_sampling_error(discoveries)
 
 
@@ -177,16 +177,16 @@ def test_the_analytic_map_is_withheld_where_it_marks_too_little_or_follows_the_s
     rng, site = np.random.default_rng(0), np.arange(60) % 2
     X, label = smooth_images(rng, 60, 6000), np.where(np.arange(60) < 8, 1 - site, site)
     removed = analysis_of(X, samples_of(label, confounds=(categorical("site", site),)))
-    assert "marks only" in infer(removed, 0, analytic=True).check.reason
+    assert "marks only" in infer(removed, 0).summary["analytic"]["reason"]
     X[:, :4] += 4 * site[:, None]
-    result = infer(analysis_of(X, samples_of(label, strata=site)), 0, analytic=True)
-    assert result.maps == [{}]
+    result = infer(analysis_of(X, samples_of(label, strata=site)), 0)
+    assert result.maps == {}
 
 
 def test_mkl_marks_no_null_voxel_inside_a_heavy_region():
     rng, label = np.random.default_rng(0), np.arange(80) % 2
     X = rng.normal(size=(80, 3000))
     X[:, :8] += 1.6 * label[:, None]
-    maps = infer(analysis_of(X, samples_of(label), np.arange(3000) // 150, mkl=1), 99).maps[0]
+    maps = infer(analysis_of(X, samples_of(label), np.arange(3000) // 150, mkl=1), 99).maps
     assert maps["p_fwe"][0, 8:].min() > 0.05 and np.mean(maps["p"][0, 8:150] <= 0.05) < 0.08
     assert np.mean(maps["p"][0, :8] <= 0.05) > 0.5

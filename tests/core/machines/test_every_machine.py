@@ -21,9 +21,9 @@ from analyses import (
 
 from nipype_pronto.core.inference.permutations import Labellings
 from nipype_pronto.core.machines import MACHINES
-from nipype_pronto.core.model.fitting import fit
+from nipype_pronto.core.model.fitting import fit_fold
 from nipype_pronto.core.model.uncertainty import held_out_uncertainty
-from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.cross_validation import predict_folds
 
 N, P = 36, 120
 MODELS = {name: {"machine": name} for name in MACHINES}
@@ -66,7 +66,7 @@ def test_weight_maps_and_intercept_give_the_decision_values(model, n_classes):
     intercept, slopes = predictor.linear_form()
     values = intercept[:, None] + sum(found.maps[view]["weight"] @ X[view].T for view in (0, 1))
     values += sum(slope @ one.values.T for slope, one in zip(slopes, samples.confounds, strict=True))
-    np.testing.assert_allclose(values, trained.observed.decisions, atol=1e-6)
+    np.testing.assert_allclose(values, trained.decisions, atol=1e-6)
 
 
 @every_model
@@ -75,8 +75,8 @@ def test_with_normalising_the_map_applies_to_the_normalised_sample(model):
     trained, found, predictor = predictor_of(build(X[0], samples, model, normalise=True))
     centred = (X[0] - X[0].mean(axis=0)) * (REGIONS >= 0 if "mkl" in model else 1)
     unit = centred / np.linalg.norm(centred, axis=1, keepdims=True)
-    values = found.maps[0]["weight"] @ unit.T + predictor.linear_form()[0]
-    np.testing.assert_allclose(values, trained.observed.decisions, atol=1e-6)
+    values = found.maps["weight"] @ unit.T + predictor.linear_form()[0]
+    np.testing.assert_allclose(values, trained.decisions, atol=1e-6)
 
 
 @every_model
@@ -86,7 +86,7 @@ def test_the_predictor_agrees_with_the_kernels_on_new_samples(model, operations)
     X, samples = simulate(1, model, confounded=True)
     train, test = np.arange(0, 30), np.arange(30, N)
     analysis = build(X, samples, model, **operations)
-    fitted = fit(analysis, train, test, Labellings(samples.target[None]))
+    fitted = fit_fold(analysis, train, test, Labellings(samples.target[None]))
 
     def confounds(rows):
         return tuple(replace(one, values=one.values[rows]) for one in samples.confounds)
@@ -113,8 +113,8 @@ def test_nothing_about_the_test_rows_reaches_a_folds_model(model, operations):
     target[test], age[test] = 1 - target[test], 200
     changed = [np.where(test[:, None], part[::-1] * 3 + 1, part) for part in X]
     samples = replace(samples, target=target, confounds=(numeric("age", age[:, 0]), samples.confounds[1]))
-    after = cross_validate(build(changed, samples, model, **operations), before.folds, range(1), 0)
-    first, second = before.duals[:1], after.duals[:1]
+    after = predict_folds(build(changed, samples, model, **operations), before.folds, range(1))
+    first, second = before.models[:1], after.models[:1]
     assert not first.coefficients[..., test].any()
     np.testing.assert_allclose(
         second.coefficients, first.coefficients, atol=1e-3 * np.abs(first.coefficients).max()
@@ -132,7 +132,7 @@ def test_units_change_no_default_result(model, n_modalities):
     first, second = (validate(analysis, permutations=9, folds=3) for analysis in analyses)
     np.testing.assert_allclose(second.decisions, first.decisions, atol=1e-3)
     assert second.pvalues == first.pvalues
-    first, second = (infer(analysis, 19).maps[0] for analysis in analyses)
+    first, second = (infer(analysis, 19).maps for analysis in analyses)
     np.testing.assert_allclose(second["z"], first["z"], atol=5e-3)
     assert np.mean(second["p"] != first["p"]) < 0.02
 
@@ -144,7 +144,7 @@ def test_null_data_give_nominal_rates(model):
     for seed in range(20):
         X, samples = simulate(100 + seed, model, effect=0)
         analysis = build(X[0], samples, model)
-        maps = infer(analysis, 19, seed=seed).maps[0]
+        maps = infer(analysis, 19, seed=seed).maps
         voxels.append(np.mean(maps["p"] <= 0.2))
         family.append(maps["p_fwe"].min() <= 0.2)
         scores.append(next(iter(validate(analysis, 9, seed, folds=2).pvalues.values())) <= 0.2)

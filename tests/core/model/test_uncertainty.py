@@ -11,8 +11,7 @@ from scipy.special import softmax
 from nipype_pronto.core.machines import Machine, Solution, Spread
 from nipype_pronto.core.machines.logistic import Logistic
 from nipype_pronto.core.model.calibration import favour_predicted, fit_calibration
-from nipype_pronto.core.model.prediction import build_predictor
-from nipype_pronto.core.validation.cross_validation import cross_validate
+from nipype_pronto.core.validation.cross_validation import predict_folds
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
 
 # Participants, features, the classes' shares, the distance between their means, and scans of each.
@@ -91,7 +90,7 @@ def test_no_test_label_reaches_what_a_fold_states(machine):
     before = validate(analysis_of(X, samples, machine=machine), folds=4)
     test = before.folds.of_sample[0] == 0
     changed = analysis_of(X, replace(samples, target=np.where(test, (y + 1.0) % 3, y)), machine=machine)
-    after = cross_validate(changed, before.folds, range(1), 0)
+    after = predict_folds(changed, before.folds, range(1))
     np.testing.assert_array_equal(after.uncertainty[..., test], before.uncertainty[..., test])
     assert not np.allclose(after.uncertainty, before.uncertainty)
 
@@ -131,7 +130,7 @@ def test_a_machine_that_overrides_spread_gives_probabilities_or_intervals():
     assert stated.max(axis=1).mean() == pytest.approx(np.mean(stated.argmax(axis=1) == new_y), abs=0.06)
     assert KernelRegressor(OwnRegressor()).fit(X, y).predict(new_X, return_std=True)[1] == pytest.approx(20)
     analysis = analysis_of(X, samples_of(y, True), machine=OwnRegressor())
-    saved = build_predictor(analysis, *predictor_of(analysis)[:2], exact_variances=False)
+    saved = predictor_of(analysis, exact_variances=False)[2]
     assert apply_predictor(saved, new_X)[1] == pytest.approx(400)
 
 
@@ -155,7 +154,7 @@ def test_intervals_cover_with_and_without_exact_variances(n, p, kind):
         samples = samples_of(y[rows], True, groups=rows, confounds=old_age)
         analysis = analysis_of(seen, samples, machine="gpr", normalise=kind == "normalise")
         trained, found, exact = predictor_of(analysis)
-        for predictor in (exact, build_predictor(analysis, trained, found, exact_variances=False)):
+        for predictor in (exact, predictor_of(analysis, exact_variances=False)[2]):
             decisions, variances = apply_predictor(predictor, unseen, new_age)
             covered.append(np.mean((decisions - y[new]) ** 2 < 1.96**2 * variances))
     rates = np.reshape(covered, (-1, 2)).mean(axis=0)

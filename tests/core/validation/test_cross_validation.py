@@ -16,7 +16,7 @@ from sklearn.svm import SVC, SVR
 from nipype_pronto.core.inference.permutations import Permutations
 from nipype_pronto.core.parallel import split_range
 from nipype_pronto.core.preprocessing.propensity import inverse_probability_weights
-from nipype_pronto.core.validation.cross_validation import CrossValidation, cross_validate
+from nipype_pronto.core.validation.cross_validation import CrossValidation, predict_folds
 from nipype_pronto.core.validation.folds import inner_folds
 
 N = 48
@@ -216,7 +216,7 @@ def test_tuning_is_a_grid_search_inside_each_fold(study):
             RelativeRidge(), grid, cv=PredefinedSplit(inner), scoring="neg_mean_squared_error"
         )
         search.fit(X[train], score[train])
-        assert_close(result.choices[fold].curve, search.cv_results_["mean_test_score"], 1e-6)
+        assert_close(result.curves[fold], search.cv_results_["mean_test_score"], 1e-6)
         assert_close(result.decisions[0, 0, outer == fold], search.predict(X[outer == fold]), 1e-6)
 
 
@@ -252,7 +252,7 @@ def test_a_shuffle_is_scored_as_if_it_were_the_observed_labels(study, settings):
     result = validate(analysis, permutations=4, folds=4)
     for draw, target in enumerate(Permutations(analysis.samples, 0, result.folds.of_sample[0])[1:5].target):
         relabelled = replace(analysis, samples=replace(analysis.samples, target=target))
-        alone = cross_validate(relabelled, result.folds, range(1), 0)
+        alone = predict_folds(relabelled, result.folds, range(1))
         assert alone.scores["auc"] == pytest.approx(result.null_scores["auc"][draw], abs=0.004)
 
 
@@ -261,7 +261,7 @@ def test_shards_of_the_shuffles_join_into_the_whole(study):
     analysis = analysis_of(X, samples_of(score, True), machine="krr")
     whole = validate(analysis, permutations=200)
     joined = CrossValidation.join(
-        [cross_validate(analysis, whole.folds, part, 0) for part in split_range(range(201), 3)]
+        [predict_folds(analysis, whole.folds, part) for part in split_range(range(201), 3)]
     )
     np.testing.assert_allclose(joined.null_scores["r"], whole.null_scores["r"], atol=1e-9)
     assert joined.pvalues == whole.pvalues

@@ -1,4 +1,4 @@
-"""Kernels on disk, with the samples and regions that they belong to."""
+"""From images to feature stores, and from those to kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,23 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.analysis.sizing import check_limits
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.analysis.sizing import check_disk, check_limits, masks_for, measure_study
 from nipype_pronto.core.data.modalities import Modality, Regions
-from nipype_pronto.core.parallel import split_range
+from nipype_pronto.core.parallel import Shard, share_of
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
-from nipype_pronto.io.store.records import digest, load_record
-from nipype_pronto.io.store.store import Store
+from nipype_pronto.io.store.kernel_file import KernelFile
+from nipype_pronto.io.store.masking import mask_shard
+from nipype_pronto.io.store.records import digest
+from nipype_pronto.io.store.store import Store, gather_shards
 from nipype_pronto.io.study.sources import ModalitySource
 
 
 @dataclass(frozen=True)
-class Stores:
+class FeatureStores:
     """The feature store of each modality."""
 
-    stores: list[Store]
+    stores: list[Any]
+    """A `Store` for each, or in a shard's record its piece of one."""
     settings: dict[str, Any]
     cleaning: dict[str, str]
     """From `describe_cleaning`."""
@@ -35,40 +37,38 @@ def describe_cleaning(modalities: Sequence[ModalitySource]) -> dict[str, str]:
     return {one.paths[0]: digest(replace(one, rows=(), volumes=None)) for one in sources}
 
 
-def check_same_cleaning(kernel: str, modalities: Sequence[ModalitySource]) -> None:
-    """Refuse a kernel whose files were read under other settings than those that the samples state."""
-    stored = load_record(load_record(kernel, Kernels).store, Stores).cleaning
-    for path, cleaning in describe_cleaning(modalities).items():
-        if stored.get(path, cleaning) != cleaning:
-            raise InputError(
-                f"The kernel {kernel} and the samples come from different readings of {path}: `detrend`, "
-                "`run_confounds` or the run's own files differ. "
-                "Take `sources` and `samples` from one ReadTable."
-            )
+def mask_images_part(
+    modalities: Sequence[ModalitySource],
+    masks: Sequence[str],
+    threshold: float | None,
+    folder: Path,
+    shard: Shard,
+) -> FeatureStores:
+    """Read a shard of the images. Its `stores` are the pieces that `join_stores` puts together."""
+    chosen = masks_for(modalities, masks)
+    check_disk(measure_study(modalities, chosen, threshold), folder, share=1 / shard[1])
+    pieces = [
+        mask_shard(modality, mask, threshold, folder / f"modality-{number}", shard)
+        for number, (modality, mask) in enumerate(zip(modalities, chosen, strict=True), 1)
+    ]
+    return FeatureStores(
+        pieces, {"mask": list(masks), "mask_threshold": threshold}, describe_cleaning(modalities)
+    )
 
 
-class KernelFile(Sequence[Floats]):
-    """An (M, N, N) .npy file, read one kernel at a time: a mapped stack would count as memory in use."""
-
-    def __init__(self, path: Path, kernels: Floats) -> None:
-        np.save(path, kernels)
-        self.path, self.shape, self.dtype = path.absolute(), kernels.shape, kernels.dtype
-        self.offset = path.stat().st_size - kernels.nbytes
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, index: Any) -> Any:
-        size = self.shape[1] ** 2
-        offset = self.offset + range(len(self))[index] * size * self.dtype.itemsize
-        return np.fromfile(self.path, self.dtype, size, offset=offset).reshape(self.shape[1:])
+def join_stores(parts: Sequence[FeatureStores], folder: Path) -> FeatureStores:
+    by_modality = enumerate(zip(*(part.stores for part in parts), strict=True), 1)
+    return replace(
+        parts[0],
+        stores=[gather_shards(pieces, folder / f"modality-{number}") for number, pieces in by_modality],
+    )
 
 
 @dataclass(frozen=True)
 class Kernels:
     """The kernels of each modality, over all features or over a shard of them."""
 
-    store: str
+    feature_stores: FeatureStores
     files: list[KernelFile]
     regions: list[Regions | None]
     codes: list[list[int]]
@@ -78,19 +78,21 @@ class Kernels:
     settings: dict[str, Any]
     """The masks and the atlas, for the record."""
 
-    def open(self) -> tuple[list[Store], list[Modality]]:
-        stores = load_record(self.store, Stores).stores
-        return stores, [
+    @property
+    def stores(self) -> list[Store]:
+        return self.feature_stores.stores
+
+    def modalities(self) -> list[Modality]:
+        return [
             Modality(store.name, store, file, regions, self.split, mixed_units=store.space.kind == "columns")
-            for store, file, regions in zip(stores, self.files, self.regions, strict=True)
+            for store, file, regions in zip(self.stores, self.files, self.regions, strict=True)
         ]
 
 
-def write_kernels(
-    store: str, atlas: str | None, labels: str | None, by_region: bool, folder: Path, shard: tuple[int, int]
+def compute_kernels_part(
+    stored: FeatureStores, atlas: str | None, labels: str | None, by_region: bool, folder: Path, shard: Shard
 ) -> Kernels:
     """Sum the kernels over shard i of n of each modality's blocks."""
-    stored: Stores = load_record(store, Stores)
     stores, settings = stored.stores, stored.settings | {"atlas": atlas, "atlas_labels": labels}
     atlases = [
         read_atlas(atlas, labels, one.space, one.indices) if atlas and atlas_fits(atlas, one.space) else None
@@ -102,7 +104,7 @@ def write_kernels(
     check_limits(n_kernels=sum(len(one.names) if one and by_region else 1 for one in regions))
     files, notes = [], list[str]()
     for index, (one, found) in enumerate(zip(stores, atlases, strict=True)):
-        blocks = split_range(range(len(one.blocks)), shard[1])[shard[0]]
+        blocks = share_of(range(len(one.blocks)), shard)
         part_of = found.region_of if found and by_region else None
         files.append(
             KernelFile(folder / f"kernel-{index + 1}.npy", compute_kernels(one, part_of, blocks=blocks))
@@ -111,10 +113,10 @@ def write_kernels(
         if part_of is not None and (outside := int(np.sum(part_of < 0))):
             notes.append(f"{outside:,} features of {one.name} are in no region, and so are not in the model.")
     codes = [[int(code) for code in one.codes] if one else [] for one in atlases]
-    return Kernels(store, files, regions, codes, by_region, list(dict.fromkeys(notes)), settings)
+    return Kernels(stored, files, regions, codes, by_region, list(dict.fromkeys(notes)), settings)
 
 
-def sum_kernels(shards: Sequence[Kernels], folder: Path) -> Kernels:
+def join_kernels(shards: Sequence[Kernels], folder: Path) -> Kernels:
     """Add up the shards."""
     if len(shards) == 1:
         return shards[0]

@@ -1,0 +1,33 @@
+"""Whether the settings suit the samples. Each setting's own bounds are declared in `settings.py`."""
+
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.machines import Machine, build_machine
+from nipype_pronto.errors import InputError
+from nipype_pronto.settings import ModelSettings, flag
+
+
+def check_model(samples: Samples, settings: ModelSettings) -> Machine:
+    """The machine, once the settings are known to suit the samples."""
+    machine = build_machine(settings)
+    if machine.task == "regression" and samples.classes:
+        raise InputError(f"The {machine.title} predicts numbers, but the samples were read as classes.")
+    if machine.task == "classification" and not samples.classes:
+        raise InputError(f"The {machine.title} predicts classes, but the samples were read as numbers.")
+    if settings.class_weight != "none" and not samples.classes:
+        raise InputError("--class-weight applies to classes, not to regression.")
+    if not machine.takes_weights and (
+        settings.class_weight != "none" or samples.ipw or samples.weights is not None
+    ):
+        raise InputError(f"The {machine.title} takes no weights (--class-weight, --sample-weights, --ipw).")
+    if (settings.scale == "controls") != (settings.controls is not None):
+        raise InputError("--scale controls and --controls GROUP go together.")
+    return machine
+
+
+def check_as_read(name: str, value: object, as_read: object) -> None:
+    """Refuse a setting that would be ignored, because the samples have already settled it."""
+    if value is not None and value != as_read:
+        raise InputError(
+            f"{flag(name)} is {value!r}, but the samples come with their own, from {as_read!r}. "
+            "Give the same here as where they are read."
+        )

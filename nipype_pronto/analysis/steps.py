@@ -1,0 +1,139 @@
+"""The steps from samples and kernels to scores, weights and p-values, in their order.
+
+    assemble > train > cross_validate > recover_weights > map_pvalues
+
+The long work of each can be split into shards. The step then takes their `parts`, in place of doing it.
+"""
+
+from collections.abc import Sequence
+
+from nipype_pronto.analysis.checks import check_model
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.analytic import why_no_formula
+from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults, map_blocks
+from nipype_pronto.core.data.dependence import Dependence, allow_for, find_dependence
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.inference.analytic_check import CHECK_PERMUTATIONS, AnalyticTest
+from nipype_pronto.core.inference.base import NullMaps, Test
+from nipype_pronto.core.inference.regions import RegionTest
+from nipype_pronto.core.inference.voxels import VoxelTest
+from nipype_pronto.core.model.linear_model import DualModels
+from nipype_pronto.core.model.prediction import Predictor, build_predictor
+from nipype_pronto.core.model.training import TrainedModel, fit_draws, join_draws, map_permutations
+from nipype_pronto.core.model.weights import scan_weights, summarise_weights
+from nipype_pronto.core.parallel import WHOLE, Shard, share_of
+from nipype_pronto.core.preprocessing.averaging import average_modality, average_samples, averaging_codes
+from nipype_pronto.core.validation.cross_validation import CrossValidation, predict_folds
+from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.errors import InputError
+from nipype_pronto.settings import ModelSettings, ValidationSettings
+
+TESTS: tuple[type[Test], ...] = (VoxelTest, RegionTest, AnalyticTest)
+
+
+def assemble(
+    samples: Samples,
+    modalities: Sequence[Modality],
+    settings: ModelSettings,
+    validation: ValidationSettings,
+    control_class: int | None = None,
+    dependence: Dependence | None = None,
+) -> Analysis:
+    """Check the settings, group the samples that depend on each other, and average.
+
+    `dependence` saves the search for it, if that has been done.
+    """
+    machine = check_model(samples, settings)
+    if any(one.regions and one.split != (settings.mkl is not None) for one in modalities):
+        raise InputError(
+            "Multiple kernel learning, and nothing else, takes a kernel that is split by region."
+        )
+    samples, notes = allow_for(samples, dependence or find_dependence(samples, modalities))
+    if (codes := averaging_codes(samples, settings.average)) is not None:
+        samples, modalities = (
+            average_samples(samples, codes),
+            [average_modality(one, codes) for one in modalities],
+        )
+    return Analysis(samples, tuple(modalities), settings, validation, machine, control_class, notes)
+
+
+def train_part(
+    analysis: Analysis, shard: Shard = WHOLE, in_memory: bool = False
+) -> TrainedModel | DualModels | None:
+    """A shard's share of the labellings. An analytic map needs some for its check, even with no permutations."""
+    permutations = analysis.validation.permutations
+    if (permutations or not in_memory) and not why_no_formula(analysis):
+        permutations = max(permutations, CHECK_PERMUTATIONS)
+    draws = share_of(range(permutations + 1), shard)
+    return fit_draws(analysis, draws, in_memory) if draws else None
+
+
+def train(
+    analysis: Analysis, parts: Sequence[TrainedModel | DualModels | None] = (), in_memory: bool = False
+) -> TrainedModel:
+    """Fit all the samples, under the observed labels and under each permutation."""
+    model = join_draws(
+        [part for part in parts or [train_part(analysis, WHOLE, in_memory)] if part is not None]
+    )
+    assert isinstance(model, TrainedModel)
+    return model
+
+
+def cross_validate_part(analysis: Analysis, shard: Shard = WHOLE) -> CrossValidation | None:
+    """A shard's share of the labellings."""
+    draws = share_of(range(analysis.validation.permutations + 1), shard)
+    return (
+        predict_folds(analysis, make_folds(analysis.samples, analysis.validation), draws) if draws else None
+    )
+
+
+def cross_validate(analysis: Analysis, parts: Sequence[CrossValidation | None] = ()) -> CrossValidation:
+    """Predict each fold from the others, under the observed labels and under each permutation."""
+    return CrossValidation.join([part for part in parts or [cross_validate_part(analysis)] if part])
+
+
+def recover_weights_part(
+    analysis: Analysis, model: TrainedModel, validation: CrossValidation | None, shard: Shard = WHOLE
+) -> BlockResults:
+    """A shard's share of the features."""
+    return scan_weights(analysis, model, validation.models if validation else None, shard)
+
+
+def recover_weights(
+    analysis: Analysis,
+    model: TrainedModel,
+    validation: CrossValidation | None = None,
+    parts: Sequence[BlockResults] = (),
+) -> tuple[MapResults, Predictor]:
+    """The weight maps, patterns and region weights, and the model in the form that predicts."""
+    blocks = BlockResults.join(parts) if parts else recover_weights_part(analysis, model, validation)
+    weights = summarise_weights(analysis, model, validation.models if validation else None, blocks)
+    return weights, build_predictor(analysis, model, blocks)
+
+
+def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHOLE) -> BlockResults:
+    """What the tests need of a shard's share of the features."""
+    tests, fits = _tests(analysis, model), model.fits[: analysis.validation.permutations + 1]
+    weigh, lopsided = fits.weights(analysis, "tested"), map_permutations(analysis).lopsided
+
+    def visit(block: Block) -> BlockResults:
+        found = [test.from_block(block) for test in tests]
+        for tile in block.tiles(fits.intercept.size) if len(fits) > 1 else ():
+            maps = NullMaps(tile, weigh(tile), lopsided)
+            found += [test.from_null_maps(maps) for test in tests]
+        return BlockResults.join(found)
+
+    return map_blocks(analysis.modalities, visit, "Mapping p-values", shard)
+
+
+def map_pvalues(analysis: Analysis, model: TrainedModel, parts: Sequence[BlockResults] = ()) -> MapResults:
+    """The p-values of every test that applies."""
+    blocks, results = BlockResults.join(parts) if parts else map_pvalues_part(analysis, model), MapResults()
+    for test in _tests(analysis, model):
+        results |= test.conclude(blocks)
+    return results
+
+
+def _tests(analysis: Analysis, model: TrainedModel) -> list[Test]:
+    return [kind(analysis, model) for kind in TESTS if kind.applies(analysis)]

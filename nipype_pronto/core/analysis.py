@@ -1,0 +1,71 @@
+"""What every step needs: the samples, their modalities, and the settings."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.modalities import Modality
+from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.machines import Machine
+from nipype_pronto.settings import ModelSettings, ValidationSettings, names
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """All that is needed to fit a model to any rows under any labels. `analysis.steps.assemble` makes it."""
+
+    samples: Samples
+    modalities: tuple[Modality, ...]
+    settings: ModelSettings
+    validation: ValidationSettings
+    machine: Machine
+    control_class: int | None = None
+    """The control group, where it is a class of the target."""
+    notes: tuple[str, ...] = ()
+    """What the data showed about the design, as sentences for the log and the report."""
+
+    @property
+    def contrasts(self) -> int:
+        return self.samples.contrasts
+
+    @property
+    def learns_kernels(self) -> bool:
+        return self.settings.mkl is not None
+
+    @property
+    def kernel_slices(self) -> list[slice]:
+        """Where each modality's kernels are among all M."""
+        return _slices([len(one.kernels) for one in self.modalities])
+
+    @property
+    def feature_slices(self) -> list[slice]:
+        """Where each modality's features are among all P."""
+        return _slices([len(one.features.mean) for one in self.modalities])
+
+    @property
+    def fits_in_parallel(self) -> bool:
+        return affords_parallel_fits(self.kernel_slices[-1].stop, len(self.samples))
+
+    def with_options(self, /, **options: Any) -> "Analysis":
+        """The same analysis, with those of the options that are validation settings."""
+        own = {name: options[name] for name in names(ValidationSettings) if name in options}
+        return replace(self, validation=replace(self.validation, **own))
+
+    def machine_targets(self, target: Floats) -> Floats:
+        """(B, n) labels as the (B * C, n) targets of the machine."""
+        if not self.samples.classes:
+            return target
+        is_class = target[:, None] == np.arange(self.contrasts)[:, None]
+        return 2.0 * is_class.reshape(-1, target.shape[1]) - 1
+
+
+def affords_parallel_fits(n_kernels: int, n_samples: int) -> bool:
+    """Whether each thread can afford a fold's kernels and factorisations of its own."""
+    return (n_kernels + 8) * n_samples**2 < 5e7
+
+
+def _slices(sizes: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]

@@ -1,0 +1,72 @@
+"""The test contract: the observed map and the permuted ones in, p-values out."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.arrays import Floats, reciprocal
+from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults
+from nipype_pronto.core.model.training import TrainedModel
+
+
+class NullMaps:
+    """The maps of all B labellings, the observed one first, on a narrow block of features.
+
+    All B whole maps would not fit in memory. Tests share these arrays, and must not change them.
+
+    Attributes
+    ----------
+    block : Block
+    weights : array of shape (B, C, width)
+    centre, spread : arrays of shape (C, width)
+        Each weight's mean, or 0 if it is not `lopsided`, and its root mean square around that. The observed
+        map is among those that give them, which keeps the tests exact.
+    z : array of shape (B, C, width)
+    """
+
+    def __init__(self, block: Block, weights: Floats, lopsided: bool) -> None:
+        self.block, self.weights = block, weights
+        self.centre = weights.mean(axis=0) if lopsided else np.zeros_like(weights[0])
+        deviations = weights - self.centre if lopsided else weights
+        self.spread = np.sqrt(np.einsum("bcj,bcj->cj", deviations, deviations) / len(weights))
+        self.spread[self.spread < 1e-4 * np.abs(self.centre)] = (
+            0  # No permutation moves it: this is rounding.
+        )
+        self.z = deviations * reciprocal(self.spread)
+
+    @cached_property
+    def magnitudes(self) -> Floats:
+        """(B, C, width): |z|."""
+        return np.abs(self.z)
+
+
+class Test(ABC):
+    """Turns a trained model and its refits to permuted labels into p-values.
+
+    All the tests share one pass over the features, in which each keeps what it needs of every block: maps,
+    sums or maxima, under names of its own. Threads and shards split that pass, so `from_block` and
+    `from_null_maps` keep no state. `conclude` then sees the whole. A new test is a subclass, and a line in
+    `analysis.steps.TESTS`.
+    """
+
+    def __init__(self, analysis: Analysis, model: TrainedModel) -> None:
+        self.analysis, self.model = analysis, model
+
+    @classmethod
+    def applies(cls, analysis: Analysis) -> bool:
+        """Whether the settings call for it."""
+        return analysis.validation.permutations > 0
+
+    def from_null_maps(self, maps: NullMaps) -> BlockResults:
+        """What it needs of the model's weights under every labelling."""
+        return BlockResults()
+
+    def from_block(self, block: Block) -> BlockResults:
+        """What it needs of the features themselves, if it has a statistic of its own."""
+        return BlockResults()
+
+    @abstractmethod
+    def conclude(self, blocks: BlockResults) -> MapResults:
+        """Its p-values, corrected over the features of all modalities and contrasts together."""
