@@ -16,6 +16,7 @@ from scipy.stats import binom, ttest_1samp
 from nipype_pronto.core.machines import MACHINES, build_machine
 from nipype_pronto.core.preprocessing.fold import prepare_fold
 from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.reading import control_class, read_study
 from nipype_pronto.io.study.tables import write_table
@@ -55,6 +56,14 @@ def option_levels():
 
 
 FACTORS = DESIGNS | option_levels()
+# Few of those cells suit the analytic formula, so it has more of its own.
+ANALYTIC_FACTORS = {name: levels[:1] for name, levels in FACTORS.items()} | {
+    **{name: FACTORS[name] for name in ("size", "labels", "confounds", "strata", "normalise", "average")},
+    "images": ("wide", "wide, unequal variance"),
+    "scans": ("single", "repeated"),
+    "scale": ("none", "sd"),
+    "folds": (3,),
+}
 DEFAULTS = {name: levels[0] for name, levels in FACTORS.items()}
 
 
@@ -85,7 +94,7 @@ def simulate(cell, rng):
         label = np.digitize(latent, np.quantile(latent, cuts), right=True)
 
     rows = np.repeat(unit, {"single": 1, "blocks": 3}.get(cell["scans"], 0) or rng.integers(1, 3, n))
-    p = 16 if cell["images"] == "few features" else 320
+    p = {"few features": 16, "wide": 4000, "wide, unequal variance": 4000}.get(cell["images"], 320)
     X = smooth_images(rng, n, p)[rows]
     if in_runs:
         X += smooth_images(rng, len(rows), p)
@@ -94,7 +103,7 @@ def simulate(cell, rng):
     quality = np.where(rng.random(n) < 0.3, 0.2, 1.0)
     if cell["sample_weights"]:
         X[:, : p // 2] /= np.sqrt(quality[rows, None])
-    if cell["images"] == "unequal variance":
+    if "unequal variance" in cell["images"]:
         X *= 1 + 0.5 * (label > np.median(label))[rows, None]
     for name, codes in (("site", site), ("pair", pair), ("family", family)):
         if name in named or name == cell["groups"]:
@@ -152,7 +161,7 @@ def rejections(analysis, cell, seed):
     result = infer(analysis, PERMUTATIONS, seed=seed, min_p=cell["min_p"])
     maps, found = result.maps, {}
     # Groups that differ in variance can truly be told apart, so their scores and regions are no null cases.
-    if same_variance := cell["images"] != "unequal variance":
+    if same_variance := "unequal variance" not in cell["images"]:
         tested = validate(analysis, PERMUTATIONS, seed, folds=cell["folds"], repeats=cell["repeats"])
         found = {name: p <= LEVEL for name, p in tested.pvalues.items()}
     found |= {"voxels": np.mean(maps["p"] <= LEVEL)}
@@ -223,27 +232,27 @@ def is_possible(cell):
         prepare_fold(analysis, train, train[:0], analysis.samples.target)
     except InputError:
         return False
-    return True
+    return map_permutations(analysis).distinct > PERMUTATIONS
 
 
 def pairs_of(cell):
     return set(combinations(cell.items(), 2))
 
 
-def all_pairs():
-    by_factor = [[(name, level) for level in levels] for name, levels in FACTORS.items()]
+def all_pairs(factors):
+    by_factor = [[(name, level) for level in levels] for name, levels in factors.items()]
     return [pair for one, other in combinations(by_factor, 2) for pair in product(one, other)]
 
 
-def draw_cells(seed=0):
+def draw_cells(seed=0, factors=FACTORS):
     """Yield cells until every pair of levels that can meet has met."""
-    rng, pairs = np.random.default_rng(seed), all_pairs()
+    rng, pairs = np.random.default_rng(seed), all_pairs(factors)
     unmet = set(pairs)
     for index in rng.permutation(len(pairs)):
-        if pairs[index] not in unmet or not (cell := _cell_with(dict(pairs[index]))):
+        if pairs[index] not in unmet or not (cell := _cell_with(dict(pairs[index]), factors)):
             continue
-        for name in rng.permutation([name for name in FACTORS if name not in dict(pairs[index])]).tolist():
-            rivals = [cell | {name: FACTORS[name][at]} for at in rng.permutation(len(FACTORS[name]))]
+        for name in rng.permutation([name for name in factors if name not in dict(pairs[index])]).tolist():
+            rivals = [cell | {name: factors[name][at]} for at in rng.permutation(len(factors[name]))]
             rivals.sort(key=lambda one: -len(pairs_of(one) & unmet))
             limit = max(AFFORDABLE, cost(cell))
             cell = next(one for one in rivals if one == cell or (cost(one) <= limit and is_possible(one)))
@@ -251,13 +260,18 @@ def draw_cells(seed=0):
         yield cell
 
 
-def _cell_with(levels):
+def _cell_with(levels, factors):
     """A cheap cell that has these levels and whatever they need, if there is one."""
     needs = {"atlas": True, "folds": 3} if levels.get("mkl") else {}
     needs |= {"scale": "controls"} if levels.get("controls") else {}
     needs |= {"controls": "sex=f"} if levels.get("scale") == "controls" else {}
-    for scans, size, machine in product(("single", "blocks"), (32, 60), MACHINES):
-        cell = DEFAULTS | needs | {"scans": scans, "size": size, "machine": machine} | levels
+    for scans, size, machine in product(("single", "blocks"), (32, 60), factors["machine"]):
+        cell = (
+            {name: some[0] for name, some in factors.items()}
+            | needs
+            | {"scans": scans, "size": size, "machine": machine}
+            | levels
+        )
         if is_possible(cell):
             return cell
     return None

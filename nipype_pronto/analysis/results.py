@@ -38,7 +38,7 @@ def write_results(
     out_dir: Path,
     command: str | None,
 ) -> dict[str, Any]:
-    """Publish the results, with the maps in the folders of their steps, and return what `results.json` holds."""
+    """Publish the results, with the maps in their steps' folders, and return what `results.json` holds."""
     weights, pvalues = (load_record(folder, MapResults) for folder in (weights_dir, pvalues_dir))
     study, kernels, folds, both = record.study, record.kernels, validation.folds, weights | pvalues
     analysis = record.analysis(**weights.summary["settings"], **pvalues.summary["settings"])

@@ -61,7 +61,7 @@ def assemble(
 def train_part(
     analysis: Analysis, shard: Shard = WHOLE, in_memory: bool = False
 ) -> TrainedModel | DualModels | None:
-    """A shard's share of the labellings. An analytic map needs some for its check, even with no permutations."""
+    """A shard's share of the labellings. An analytic map needs some for its check in any case."""
     permutations = analysis.validation.permutations
     if (permutations or not in_memory) and not why_no_formula(analysis):
         permutations = max(permutations, CHECK_PERMUTATIONS)

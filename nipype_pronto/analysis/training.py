@@ -63,7 +63,8 @@ def _check_same_samples(study: Study, kernels: Kernels) -> None:
         if stored.cleaning.get(path, cleaning) != cleaning:
             raise InputError(
                 f"The kernel and the samples come from different readings of {path}: `detrend`, "
-                "`run_confounds` or the run's own files differ. Take `sources` and `samples` from one ReadTable."
+                "`run_confounds` or the run's own files differ. "
+                "Take `sources` and `samples` from one ReadTable."
             )
     wanted, held = [one.labels() for one in study.modalities], [store.labels for store in stored.stores]
     if np.shape(wanted) != np.shape(held):

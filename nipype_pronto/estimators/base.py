@@ -138,8 +138,8 @@ class KernelEstimator(BaseEstimator):
         Returns
         -------
         Bunch
-            `scores`, `pvalues` and `null_scores` by name; `predictions`, `decisions`, `offsets` and `folds` with a
-            row per repeat; and `notes`.
+            `scores`, `pvalues` and `null_scores` by name; `predictions`, `decisions`, `offsets` and `folds`
+            with a row per repeat; and `notes`.
         """
         own, given = clone(self), np.ndim(folds) > 0  # type: ignore[arg-type]
         asked = {"folds": None if given else folds, "repeats": repeats, "permutations": permutations}

@@ -125,7 +125,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cells", type=int, nargs="+")
     arguments = parser.parse_args()
-    numbered = list(enumerate(sweep.draw_cells(arguments.seed)))
+    drawn = (sweep.draw_cells(arguments.seed, factors) for factors in (sweep.FACTORS, sweep.ANALYTIC_FACTORS))
+    numbered = list(enumerate(cell for some in drawn for cell in some))
     numbered = [one for one in numbered if not arguments.cells or one[0] in arguments.cells]
     cells = [cell for _, cell in numbered]
     print(f"{len(cells)} cells; {len(set().union(*map(sweep.pairs_of, cells))):,} pairs of levels meet.")

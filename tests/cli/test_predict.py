@@ -226,7 +226,7 @@ def test_a_model_in_format_1_refuses_other_units(tmp_path, capsys, name, factor,
 def test_the_cohorts_shuffles_get_the_labelled_rows_confounds(tiny, model, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        applying, "Shuffles", lambda samples, seed: seen.append(samples) or Permutations(samples, seed)
+        applying, "Permutations", lambda samples, seed: seen.append(samples) or Permutations(samples, seed)
     )
     labels = np.where(np.arange(30) < 4, "n/a", tiny.columns["group"])
     predict(model.folder, tiny.write("some.tsv", group=labels), tmp_path)

@@ -296,7 +296,7 @@ def test_pipeline_after_a_nilearn_masker():
 
 def test_the_manual_runs_and_nipype_is_not_imported():
     pytest.importorskip("nilearn")
-    page = (Path(__file__).parents[1] / "docs" / "estimators.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "estimators.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     script = "\n".join([*blocks, "import sys; sys.exit('nipype' in sys.modules)"])
     assert blocks

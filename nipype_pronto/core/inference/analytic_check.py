@@ -28,7 +28,7 @@ QUARTILE_Z = 0.6744897501960817
 
 
 class AnalyticTest(Test):
-    """Gaonkar's formula for the observed fit. It is withheld unless it holds for refits to permuted labels."""
+    """Gaonkar's formula for the observed fit. It is withheld unless it holds in refits to permuted labels."""
 
     @classmethod
     def applies(cls, analysis: Analysis) -> bool:

@@ -24,7 +24,7 @@ class RegionTest(Test):
     def conclude(self, blocks: BlockResults) -> MapResults:
         fits = self.model.fits[: self.analysis.validation.permutations + 1]
         if self.analysis.learns_kernels:
-            # β itself has no power where permutations choose a strong penalty, which gives one kernel all of it.
+            # β itself has no power where permutations choose a strong penalty: one kernel gets all of it.
             # This is left unstandardised, or regions that permutations seldom select would own the maximum.
             statistic, tie = fits.explained, 0.1 * TIE * fits.explained.max()
         else:

@@ -25,7 +25,7 @@ VALUES_KEPT = 2**25
 
 
 def refine_pvalues(analysis: Analysis, first_stage: dict[str, Floats]) -> Floats:
-    """(C, P) p-values down to `min_p`, from the maps `z`, `count`, `centre` and `spread` of the first stage."""
+    """(C, P) p-values down to `min_p`, from the first stage's `z`, `count`, `centre` and `spread`."""
     min_p, done = analysis.validation.min_p, analysis.validation.permutations + 1
     counts, centre, spread = first_stage["count"].copy(), first_stage["centre"], first_stage["spread"]
     pvalues, goal = counts / done, ceil(round(1 / min_p, 6)) if min_p else done

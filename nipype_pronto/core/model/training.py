@@ -56,8 +56,8 @@ def map_permutations(analysis: Analysis) -> Permutations:
 def fit_draws(analysis: Analysis, draws: range, in_memory: bool = False) -> TrainedModel | DualModels:
     """Fit all the samples under each of some consecutive labellings.
 
-    Draw 0 is the observed one, and with it the result is a `TrainedModel`. One that stays `in_memory` needs no
-    summary of its variance, and no analytic formula unless there are permutations to check it.
+    Draw 0 is the observed one, and with it the result is a `TrainedModel`. One that stays `in_memory` needs
+    no summary of its variance, and no analytic formula unless there are permutations to check it.
     """
     samples, labellings = analysis.samples, map_permutations(analysis)[draws.start : draws.stop]
     inner = tuning_folds(samples, analysis.validation.seed).of_sample[0] if analysis.settings.tune else None

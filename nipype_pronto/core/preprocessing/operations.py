@@ -47,7 +47,7 @@ class FeatureOperation(Operation):
     @staticmethod
     @abstractmethod
     def transform(values: Floats, fit: np.ndarray) -> Floats:
-        """An (N, width) block after the operation. It may be changed in place, and shifted by any constant."""
+        """An (N, width) block after the operation. It may be changed in place, and shifted by a constant."""
 
     @staticmethod
     @abstractmethod

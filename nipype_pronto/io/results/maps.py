@@ -18,7 +18,7 @@ MapRecord = dict[str, Any]
 
 
 def entities(names: Sequence[str], fallback: str) -> list[tuple[str, str]]:
-    """Each name with its label in file names: its letters and digits, or a number if those are not distinct."""
+    """Each name with its label in file names: its letters and digits or, if those clash, a number."""
     labels = [_camel(name)[:40] for name in names]
     if not all(labels) or len({label.lower() for label in labels}) < len(labels):
         labels = [f"{fallback}{number + 1}" for number in range(len(names))]

@@ -64,7 +64,7 @@ def test_weight_maps_and_intercept_give_the_decision_values(model, n_classes):
     X, samples = simulate(0, model, confounded=True, n_classes=n_classes)
     trained, found, predictor = predictor_of(build(X, samples, model))
     intercept, slopes = predictor.linear_form()
-    values = intercept[:, None] + sum(found.maps[view]["weight"] @ X[view].T for view in (0, 1))
+    values = intercept[:, None] + found.maps["weight"] @ np.hstack(X).T
     values += sum(slope @ one.values.T for slope, one in zip(slopes, samples.confounds, strict=True))
     np.testing.assert_allclose(values, trained.decisions, atol=1e-6)
 

@@ -153,7 +153,7 @@ def test_intervals_cover_with_and_without_exact_variances(n, p, kind):
         old_age, new_age = ((numeric("age", age[part]),) * (kind == "confound") for part in (rows, new))
         samples = samples_of(y[rows], True, groups=rows, confounds=old_age)
         analysis = analysis_of(seen, samples, machine="gpr", normalise=kind == "normalise")
-        trained, found, exact = predictor_of(analysis)
+        exact = predictor_of(analysis)[2]
         for predictor in (exact, predictor_of(analysis, exact_variances=False)[2]):
             decisions, variances = apply_predictor(predictor, unseen, new_age)
             covered.append(np.mean((decisions - y[new]) ** 2 < 1.96**2 * variances))
