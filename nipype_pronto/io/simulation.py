@@ -1,6 +1,5 @@
 """A small simulated study on the MNI grey-matter template, with known effects."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import nibabel as nb
@@ -16,13 +15,28 @@ EFFECT_CENTRE_MM = (-26, -20, -16)
 AGE_CENTRE_MM = (38, 14, 2)
 EFFECT_RADIUS_MM = 12
 VOXEL_MM = 4
-TEMPLATE = "datasets/data/mni_icbm152_gm_tal_nlin_sym_09a_converted.nii.gz"
+MASK_THRESHOLD = 0.20001
+"""One voxel of the template is exactly 0.2. The margin keeps rounding from deciding the mask."""
 
 
 def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
-    """Write images, `mask.nii.gz`, `effect.nii.gz` and a table, and return the table's path.
+    """Write images, `mask.nii.gz`, `effect.nii.gz` and a table.
 
     Patients have less grey matter in one sphere, and older people in another.
+
+    Parameters
+    ----------
+    folder : Path
+        Where to write the study.
+    n_subjects : int
+        The number of images. Controls and patients alternate.
+    seed : int
+        Seeds the ages and the noise.
+
+    Returns
+    -------
+    Path
+        `samples.tsv`, with the columns `participant_id`, `image`, `group` and `age`.
     """
     grey, affine = _template()
     rng = np.random.default_rng(seed)
@@ -40,8 +54,8 @@ def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
             image.set_sform(affine, "mni")
             nb.save(image, staging / f"{name}.nii.gz")
 
-        save((grey > 0.2).astype(np.uint8), "mask")
-        save((effect & (grey > 0.2)).astype(np.uint8), "effect")
+        save((grey > MASK_THRESHOLD).astype(np.uint8), "mask")
+        save((effect & (grey > MASK_THRESHOLD)).astype(np.uint8), "effect")
         for row, name in enumerate(ids):
             noise = gaussian_filter(rng.standard_normal(grey.shape, np.float32), 0.8)
             deviation = noise / noise.std() - 2.0 * patient[row] * effect - (age[row] - 50) / 12 * ageing
@@ -55,9 +69,10 @@ def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
 
 
 def _template() -> tuple[Floats, Floats]:
-    """The ICBM 152 template that nilearn ships, averaged down. Importing nilearn would take seconds."""
-    package = find_spec("nilearn")
-    image = nb.Nifti1Image.from_filename(Path(str(package and package.origin)).parent / TEMPLATE)
+    """nilearn's ICBM 152 grey-matter template, averaged over cubes of `VOXEL_MM`, and its affine."""
+    from nilearn.datasets import load_mni152_gm_template
+
+    image = load_mni152_gm_template(resolution=1)
     fine = image.get_fdata(dtype=np.float32)
     shape = [side // VOXEL_MM for side in fine.shape]
     fine = fine[tuple(slice(side * VOXEL_MM) for side in shape)]
