@@ -1,4 +1,20 @@
-"""The HTML report and its figures."""
+"""The HTML report of a results folder, made from the saved files alone.
+
+Modules
+-------
+page
+    Renders the Jinja templates in `templates/`, and writes the page.
+predictions
+    Reads the saved predictions, and computes bootstrap intervals of their scores.
+maps, clusters
+    Read each modality's maps, and find the clusters of significant voxels.
+sections
+    Chooses the figures and tables of each modality, and of the regions.
+viewer
+    Packs the data of the interactive viewer.
+figures, text
+    Draw the figures, and write the opening summary and the methods.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +23,25 @@ __all__ = ["write_report"]
 
 
 def write_report(results_dir: Path, mesh: Sequence[str] = ()) -> Path:
-    """Add `report.html` and its files to a results folder, and return the page's path.
+    """Add `report.html`, its figures, the cluster table and the methods text to a results folder.
 
-    `mesh` is the surface to draw maps on, a file per hemisphere. A copy is kept for later reports.
+    Parameters
+    ----------
+    results_dir : Path
+        The results of an analysis or of a prediction.
+    mesh : sequence of str, optional
+        The GIFTI or FreeSurfer surface to draw maps on, a file per hemisphere. A copy is kept for later
+        reports.
+
+    Returns
+    -------
+    Path
+        The page. A figure that could not be drawn is named at its top.
+
+    Raises
+    ------
+    InputError
+        If a file of the results is missing or was changed after the run, or a mesh cannot be read.
     """
     from nipype_pronto.report.page import write_page
 

@@ -39,7 +39,7 @@ class Predictions:
 
 
 def read_predictions(results: Results) -> Predictions | None:
-    """None if no sample has a label."""
+    """The rows of `predictions.tsv` that have a label, or None if there are none."""
     table, classes = results.table("predictions"), results.summary["classes"]
     if not table or not results.summary["scores"]:
         return None
@@ -65,39 +65,39 @@ def read_predictions(results: Results) -> Predictions | None:
     )
 
 
-def score_intervals(found: Predictions) -> dict[str, Interval]:
+def score_intervals(predicted: Predictions) -> dict[str, Interval]:
     """95% intervals from resampling whole units, with the predictions held fixed.
 
     Percentiles are moved outwards for few units, as Student's t does. Accuracies get at least Wilson's
     interval, since resampling sees no uncertainty in a class without errors.
     """
-    if found.n_units < FEWEST_UNITS:
+    if predicted.n_units < FEWEST_UNITS:
         return {}
-    count = found.n_units
+    count = predicted.n_units
     tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
-    draws = [_scores(found, rows) for rows in _resamples(found, found.units)]
+    draws = [_scores(predicted, rows) for rows in _resamples(predicted, predicted.units)]
     intervals = {}
-    for name, observed in _scores(found, np.arange(len(found.target))).items():
+    for name, observed in _scores(predicted, np.arange(len(predicted.target))).items():
         values = np.array([draw[name] for draw in draws])
         if np.isnan(values).mean() > 0.5:
             continue
         low, high = np.nanquantile(values, [tail, 1 - tail])
         if name.endswith("accuracy"):
             # If every unit scores alike, nothing shows that a unit's samples are independent.
-            codes = found.units if high - low < 1e-9 else np.arange(len(found.units))
-            least, most = _wilson(observed, _effective_size(found, codes, name))
+            codes = predicted.units if high - low < 1e-9 else np.arange(len(predicted.units))
+            least, most = _wilson(observed, _effective_size(predicted, codes, name))
             low, high = min(low, least), max(high, most)
         if high - low > 1e-9 * abs(high):
             intervals[name] = float(low), float(high)
     return intervals
 
 
-def _resamples(found: Predictions, units: Ints) -> list[Ints]:
+def _resamples(predicted: Predictions, units: Ints) -> list[Ints]:
     """Rows of each resample. Where units have one class each, the classes keep their number of units."""
-    kinds: Floats = np.zeros(found.n_units)
-    if found.classes and constant_within(units, found.target).all():
-        kinds = group_means(units, found.target)
-    rng, times = np.random.default_rng(0), np.empty((RESAMPLES, found.n_units), np.int64)
+    kinds: Floats = np.zeros(predicted.n_units)
+    if predicted.classes and constant_within(units, predicted.target).all():
+        kinds = group_means(units, predicted.target)
+    rng, times = np.random.default_rng(0), np.empty((RESAMPLES, predicted.n_units), np.int64)
     for kind in np.unique(kinds):
         size = np.sum(kinds == kind)
         times[:, kinds == kind] = rng.multinomial(size, np.full(size, 1 / size), RESAMPLES)
@@ -105,23 +105,26 @@ def _resamples(found: Predictions, units: Ints) -> list[Ints]:
     return [rows.repeat(drawn[units]) for drawn in times]
 
 
-def _scores(found: Predictions, rows: Ints) -> dict[str, float]:
-    decisions, n_classes = found.decisions.take(rows, axis=2), len(found.classes)
-    target = np.broadcast_to(found.target[rows], (len(decisions), len(rows)))
+def _scores(predicted: Predictions, rows: Ints) -> dict[str, float]:
+    decisions, n_classes = predicted.decisions.take(rows, axis=2), len(predicted.classes)
+    target = np.broadcast_to(predicted.target[rows], (len(decisions), len(rows)))
     if n_classes > 2:  # An AUC for each class and resample would take too long.
         return {"balanced_accuracy": recalls(target, predictions(decisions, n_classes), n_classes).mean()}
-    offsets = None if found.offsets is None else found.offsets.take(rows, axis=2)
+    offsets = None if predicted.offsets is None else predicted.offsets.take(rows, axis=2)
     return {name: one.mean() for name, one in compute_scores(target, decisions, n_classes, offsets).items()}
 
 
-def _effective_size(found: Predictions, codes: Ints, name: str) -> float:
-    """The number of coin tosses whose share of heads varies as this accuracy does."""
-    sizes = np.array([len(np.unique(codes[found.target == index])) for index in range(len(found.classes))])
+def _effective_size(predicted: Predictions, codes: Ints, name: str) -> float:
+    """The size of a binomial sample whose proportion has the variance of this accuracy."""
+    sizes = np.array(
+        [len(np.unique(codes[predicted.target == index])) for index in range(len(predicted.classes))]
+    )
     total = len(np.unique(codes))
     return total if name == "accuracy" else min(total, len(sizes) ** 2 / np.sum(1 / sizes))
 
 
 def _wilson(share: float, size: float) -> Interval:
+    """Wilson's 95% score interval for a proportion."""
     pull = NORMAL_95**2 / size
     centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max((centre - half) / (1 + pull), 0), min((centre + half) / (1 + pull), 1)

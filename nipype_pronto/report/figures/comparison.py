@@ -16,7 +16,20 @@ LABEL_WIDTH = 44
 
 @rc_context({"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False})
 def draw_comparison(comparison: Comparison, path: Path) -> Figure:
-    """Save the figure, and return it."""
+    """Draw each run's leading score, and the pairwise differences with their intervals and p-values.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The runs and their differences.
+    path : Path
+        Where to save the figure. Its suffix chooses the format.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was saved.
+    """
     leading = comparison.differences[0].score
     pairs = [one for one in comparison.differences if one.score == leading]
     scores = [pairs[0].first_score] + [one.second_score for one in pairs if one.first == 0]

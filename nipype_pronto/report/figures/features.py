@@ -6,21 +6,23 @@ from typing import Any
 import nibabel as nb
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.surface import SurfaceSpace
-from nipype_pronto.report.figures.gallery import BLUE, GREY, RED, chart, label, legend
-from nipype_pronto.report.figures.layers import Contrast, Layer, ModalityMaps, layer_figure, paint
+from nipype_pronto.report.figures.overlays import COLOUR_SCALE, Overlay, overlay_figure
+from nipype_pronto.report.figures.style import BLUE, GREY, RED, chart, label, legend
+from nipype_pronto.report.maps import ContrastMaps, ModalityMaps
 
 MOST_LISTED = 20
-MATRIX_PIXELS = 400
 
 
-def strongest_features(maps: ModalityMaps, contrast: Contrast) -> list[dict[str, Any]]:
-    order = np.argsort(-np.abs(contrast.strength), kind="stable")[:MOST_LISTED]
+def strongest_features(maps: ModalityMaps, contrast: ContrastMaps) -> list[dict[str, Any]]:
+    """A table row for each of the features with the largest |z|, or |weight| if there is no z."""
+    order = np.argsort(-np.abs(contrast.statistic), kind="stable")[:MOST_LISTED]
     significant = contrast.significant
     return [
         {"name": name, "region": maps.region_names[maps.region_codes[feature]]}
@@ -71,16 +73,22 @@ def bar_figure(
 
 
 def feature_figure(rows: list[dict[str, Any]]) -> Figure:
+    """A bar for each row of `strongest_features`."""
     names = [row["name"] for row in rows]
     if rows[0]["z"] is None:
         return bar_figure("Weight", names, [row["weight"] for row in rows])
     return bar_figure("z of the weight", names, *([row[key] for row in rows] for key in ("z", "significant")))
 
 
-def matrix_figure(maps: ModalityMaps, space: ArraySpace, layers: Sequence[Layer]) -> Figure:
-    """The layers in the shape of the samples' matrices."""
-    numbered = np.zeros(space.size, np.intp)
-    numbered[maps.positions] = np.arange(len(maps.positions)) + 1
-    features = space.array(numbered) - 1
-    features = features[np.ix_(*(np.arange(MATRIX_PIXELS) * side // MATRIX_PIXELS for side in space.shape))]
-    return layer_figure(layers, lambda layer: paint(0.35 * (features >= 0), features, layer))
+def matrix_figure(maps: ModalityMaps, space: ArraySpace, overlays: Sequence[Overlay]) -> Figure:
+    """The overlays in the shape of the samples' matrices."""
+    # `array` fills the cells that are not features with 0, which has to become -1.
+    features = space.array(maps.feature_indices() + 1) - 1
+
+    def draw(figure: Figure, cell: SubplotSpec, overlay: Overlay) -> None:
+        axes = figure.add_subplot(cell)
+        axes.imshow(0.35 * (features >= 0), "gray", vmin=0, vmax=1, interpolation="none")
+        axes.imshow(overlay.at(features), aspect="auto", interpolation="none", **COLOUR_SCALE)
+        axes.set_axis_off()
+
+    return overlay_figure(overlays, draw, wide=False)

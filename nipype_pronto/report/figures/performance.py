@@ -1,26 +1,18 @@
 """Figures of how well the model predicts."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
+from sklearn.metrics import roc_curve
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report.figures.gallery import (
-    BLUE,
-    COLOURS,
-    GREY,
-    RED,
-    Gallery,
-    Picture,
-    chart,
-    label,
-    legend,
-)
+from nipype_pronto.report.figures.files import FigureWriter, SavedFigure
+from nipype_pronto.report.figures.style import BLUE, COLOURS, GREY, RED, chart, label, legend
 from nipype_pronto.report.predictions import Predictions
 from nipype_pronto.report.text.names import SCORE_NAMES, number
 
@@ -31,49 +23,55 @@ CALIBRATION_BINS = 8
 PENALTY_NAMES = {"relative_cost": "Relative C", "relative_ridge": "Relative ridge", "l1_ratio": "L1 ratio"}
 
 
-def performance_figures(results: Results, found: Predictions, gallery: Gallery) -> list[Picture]:
-    summary, pictures = results.summary, []
-    repeated = len(found.decisions) > 1
+def performance_figures(
+    results: Results, predictions: Predictions, writer: FigureWriter
+) -> list[SavedFigure]:
+    """Save every figure of the scores that applies to these results."""
+    summary, start, repeated = results.summary, len(writer.saved), len(predictions.decisions) > 1
     first = " The first repeat is shown." * repeated
-
-    def add(name: str, title: str, caption: str, draw: Callable[..., Figure], *arguments: Any) -> None:
-        pictures.extend(gallery.add(name, title, caption, lambda: draw(*arguments)))
-
     if summary["kind"] == "analysis" and summary["score_pvalues"]:
         caption = "The whole cross-validation was repeated for each shuffle of the labels."
-        add("null", "The score against chance", caption, _null, results)
-    if found.classes:
+        writer.save("null", "The score against chance", caption, _null, results)
+    if predictions.classes:
         caption = (
             "Numbers of predictions, shaded by their share of the row." + " Repeats are summed." * repeated
         )
-        add("confusion", "Confusion matrix", caption, _confusion, summary)
+        writer.save("confusion", "Confusion matrix", caption, _confusion, summary)
         caption = "Hits against false alarms as the threshold moves. The diagonal is chance." + first
-        add("roc", "ROC curve", caption, _roc, found)
-        if len(found.classes) == 2:
-            caption = f"A sample to the right of the line is predicted as “{found.classes[0]}”." + first
-            add("decisions", "Decision values", caption, _two_decisions, found)
+        writer.save("roc", "ROC curve", caption, _roc, predictions)
+        if len(predictions.classes) == 2:
+            caption = f"A sample to the right of the line is predicted as “{predictions.classes[0]}”." + first
+            writer.save("decisions", "Decision values", caption, _two_decisions, predictions)
         else:
             caption = "Each class's model against the rest: the median, and the central 50% and 90%." + first
-            add("decisions", "Decision values", caption, _many_decisions, found)
+            writer.save("decisions", "Decision values", caption, _many_decisions, predictions)
     else:
         caption = "Each point is a sample. Perfect predictions would lie on the line." + first
-        add("predicted", "Predicted against observed", caption, _predicted, found, summary["target"])
-    if found.probabilities is not None:
+        writer.save(
+            "predicted", "Predicted against observed", caption, _predicted, predictions, summary["target"]
+        )
+    if predictions.probabilities is not None:
         caption = (
             "Probabilities can be taken at their word if the points follow the diagonal. Bars are ± 1 SE."
         )
-        add("calibration", "Calibration", caption + first, _reliability, found)
-    if found.sd is not None:
-        covered = _coverage(found, np.array([0.95]))[0]
+        writer.save("calibration", "Calibration", caption + first, _reliability, predictions)
+    if predictions.sd is not None:
+        covered = _coverage(predictions, np.array([0.95]))[0]
         caption = f"The 95% predictive intervals held {covered:.1%} of the observed values." + first
-        add("calibration", "Calibration", caption, _interval_coverage, found)
+        writer.save("calibration", "Calibration", caption, _interval_coverage, predictions)
     if "fold_scores" in summary:
         caption = "Small folds scatter widely. The line is the score of all predictions together."
-        add("folds", "Scores by fold", caption, _folds, summary)
+        writer.save("folds", "Scores by fold", caption, _folds, summary)
     if summary.get("tuning"):
         caption = "Scores inside the training rows. They chose the penalty, so they are too good to quote."
-        add("tuning", "Tuning", caption, _tuning, summary["tuning"])
-    return pictures
+        writer.save("tuning", "Tuning", caption, _tuning, summary["tuning"])
+    return writer.saved[start:]
+
+
+def _chart_with_diagonal(x: str, y: str) -> tuple[Figure, Axes]:
+    figure, axes = chart(x, y)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    return figure, axes
 
 
 def _null(results: Results) -> Figure:
@@ -113,67 +111,60 @@ def _confusion(summary: dict[str, Any]) -> Figure:
     return figure
 
 
-def roc_curve(values: Floats, member: Floats) -> tuple[Floats, Floats]:
-    """False and true positive rates at each distinct threshold."""
-    thresholds = np.r_[np.inf, np.unique(values)[::-1]]
-    sides = (np.sort(values[member == side]) for side in (False, True))
-    false, true = (np.asarray(1 - one.searchsorted(thresholds) / len(one)) for one in sides)
-    return false, true
-
-
-def _roc(found: Predictions) -> Figure:
-    figure, axes = chart("False positive rate", "True positive rate")
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+def _roc(predictions: Predictions) -> Figure:
+    figure, axes = _chart_with_diagonal("False positive rate", "True positive rate")
     lines, names = [], []
-    for index, values in enumerate(found.decisions[0]):
-        if np.ptp((member := found.target == index).astype(int)):
-            lines += axes.plot(*roc_curve(values, member), color=COLOURS[index % len(COLOURS)])
-            names.append(found.classes[index])
+    for index, values in enumerate(predictions.decisions[0]):
+        if np.ptp((member := predictions.target == index).astype(int)):
+            lines += axes.plot(*roc_curve(member, values)[:2], color=COLOURS[index % len(COLOURS)])
+            names.append(predictions.classes[index])
     if 0 < len(lines) <= len(COLOURS):
         legend(axes, lines, names)
     return figure
 
 
-def _two_decisions(found: Predictions) -> Figure:
+def _two_decisions(predictions: Predictions) -> Figure:
     figure, axes = chart("Decision value", "Samples")
-    values = found.decisions[0, 0]
+    values = predictions.decisions[0, 0]
     width = (np.ptp(values) or 1) / np.clip(2 * np.sqrt(len(values)), 10, 40)
     edges = width * np.arange(np.floor(values.min() / width), np.floor(values.max() / width) + 2)
     bars = [
-        axes.stairs(*np.histogram(values[found.target == index], edges), fill=True, color=colour, alpha=0.6)
+        axes.stairs(
+            *np.histogram(values[predictions.target == index], edges), fill=True, color=colour, alpha=0.6
+        )
         for index, colour in enumerate((RED, BLUE))
     ]
     axes.axvline(0, color="black", linewidth=1)
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    legend(axes, bars, found.classes)
+    legend(axes, bars, predictions.classes)
     return figure
 
 
-def _many_decisions(found: Predictions) -> Figure:
+def _many_decisions(predictions: Predictions) -> Figure:
     figure, axes = chart("Decision value", "")
     dots = {}
-    for index, values in enumerate(found.decisions[0]):
+    for index, values in enumerate(predictions.decisions[0]):
         for name, own, colour, shift in (
             ("Its own samples", True, RED, -0.15),
             ("The rest", False, GREY, 0.15),
         ):
-            if len(some := values[(found.target == index) == own]):
+            if len(some := values[(predictions.target == index) == own]):
                 ends = np.percentile(some, [5, 25, 50, 75, 95])
                 axes.hlines([index + shift] * 2, ends[:2], ends[:2:-1], colour, linewidth=[1, 3])
                 (dots[name],) = axes.plot(ends[2], index + shift, "o", color=colour, markersize=5)
-    axes.set_yticks(range(len(found.classes)), [label(name, 16) for name in found.classes])
+    axes.set_yticks(range(len(predictions.classes)), [label(name, 16) for name in predictions.classes])
     axes.invert_yaxis()
     legend(axes, list(dots.values()), list(dots))
     return figure
 
 
-def _predicted(found: Predictions, target: str) -> Figure:
+def _predicted(predictions: Predictions, target: str) -> Figure:
     figure, axes = chart(f"Observed {label(target)}", f"Predicted {label(target)}")
-    values, many = found.decisions[0, 0], len(found.target) > MOST_VECTOR_POINTS
-    ends = min(values.min(), found.target.min()), max(values.max(), found.target.max())
+    values, many = predictions.decisions[0, 0], len(predictions.target) > MOST_VECTOR_POINTS
+    ends = min(values.min(), predictions.target.min()), max(values.max(), predictions.target.max())
     axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1)
     size, alpha = (6, 0.4) if many else (20, 0.7)
-    axes.scatter(found.target, values, size, BLUE, alpha=alpha, linewidths=0, rasterized=many)
+    axes.scatter(predictions.target, values, size, BLUE, alpha=alpha, linewidths=0, rasterized=many)
     return figure
 
 
@@ -187,30 +178,29 @@ def reliability(stated: Floats, happened: Floats) -> tuple[Floats, Floats, Float
     return np.bincount(bins, stated) / sizes, hits / sizes, np.sqrt(shrunk * (1 - shrunk) / sizes)
 
 
-def _reliability(found: Predictions) -> Figure:
-    stated = np.asarray(found.probabilities)
-    if len(found.classes) == 2:
-        about, points = label(found.classes[0], 16), reliability(stated[0], found.target == 0)
+def _reliability(predictions: Predictions) -> Figure:
+    stated = np.asarray(predictions.probabilities)
+    if len(predictions.classes) == 2:
+        about, points = label(predictions.classes[0], 16), reliability(stated[0], predictions.target == 0)
     else:
         about = "the predicted class"
-        points = reliability(stated.max(axis=0), stated.argmax(axis=0) == found.target)
-    figure, axes = chart(f"Stated probability of {about}", "Share that were of that class")
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+        points = reliability(stated.max(axis=0), stated.argmax(axis=0) == predictions.target)
+    figure, axes = _chart_with_diagonal(f"Stated probability of {about}", "Share that were of that class")
     axes.errorbar(*points, fmt="o-", color=BLUE, markersize=4)
     axes.set_ylim(-0.05, 1.05)
     return figure
 
 
-def _coverage(found: Predictions, levels: Floats) -> Floats:
-    errors = np.abs(found.decisions[0, 0] - found.target)
-    return np.mean(errors <= np.outer(ndtri(0.5 + levels / 2), np.asarray(found.sd)), axis=1)
+def _coverage(predictions: Predictions, levels: Floats) -> Floats:
+    """The share of observed values inside the normal predictive interval of each level."""
+    errors = np.abs(predictions.decisions[0, 0] - predictions.target)
+    return np.mean(errors <= np.outer(ndtri(0.5 + levels / 2), np.asarray(predictions.sd)), axis=1)
 
 
-def _interval_coverage(found: Predictions) -> Figure:
-    figure, axes = chart("Stated level of the interval", "Share of observed values inside")
+def _interval_coverage(predictions: Predictions) -> Figure:
+    figure, axes = _chart_with_diagonal("Stated level of the interval", "Share of observed values inside")
     levels = np.r_[np.arange(1, 10) / 10, 0.95, 0.99]
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
-    axes.plot(levels, _coverage(found, levels), "o-", color=BLUE, markersize=4)
+    axes.plot(levels, _coverage(predictions, levels), "o-", color=BLUE, markersize=4)
     return figure
 
 

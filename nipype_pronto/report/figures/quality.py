@@ -1,6 +1,5 @@
 """The kernel as a picture, and the samples that it shows to be alike."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,20 @@ from matplotlib.figure import Figure
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report.figures.gallery import Gallery, Picture, chart, label
+from nipype_pronto.report.figures.files import FigureWriter, SavedFigure, numbered_prefix
+from nipype_pronto.report.figures.style import chart, label
 
 
-def lookalikes(results: Results) -> list[dict[str, Any]]:
-    """The near duplicates that were not already bound together as identical."""
+def near_duplicates(results: Results) -> list[dict[str, Any]]:
+    """The pairs of samples that are nearly alike, without those that are identical."""
     checks = results.summary["quality"]
     identical = {frozenset(pair) for pair in checks["identical"]}
     return [row for row in checks["near_duplicates"] if frozenset(row["ids"]) not in identical]
 
 
-def kernel_figures(results: Results, gallery: Gallery) -> list[Picture]:
-    summary, pictures = results.summary, []
+def kernel_figures(results: Results, writer: FigureWriter) -> list[SavedFigure]:
+    """The (N, N) cosines between the samples, for each modality."""
+    summary, figures = results.summary, []
     classes = {name: one["n"] for name, one in summary.get("class_scores", {}).items()}
     if summary["settings"]["average"] != "none":
         classes = {}  # The picture is of the samples before averaging, whose classes are not on record.
@@ -28,10 +29,9 @@ def kernel_figures(results: Results, gallery: Gallery) -> list[Picture]:
         "sample, and a block is a set of similar ones, such as a class or a site."
     )
     for index, modality in enumerate(summary["modalities"]):
-        name = f"mod-{index + 1}_" * (len(summary["modalities"]) > 1) + "kernel"
-        draw = partial(_kernel, results, index, classes)
-        pictures += gallery.add(name, f"Kernel: {modality['name']}", caption, draw)
-    return pictures
+        name = numbered_prefix("mod", index, len(summary["modalities"])) + "kernel"
+        figures += writer.save(name, f"Kernel: {modality['name']}", caption, _kernel, results, index, classes)
+    return figures
 
 
 def _kernel(results: Results, index: int, classes: dict[str, int]) -> Figure:

@@ -1,21 +1,26 @@
-"""Maps on a cortical mesh, seen from the side and from the middle."""
+"""Maps on a cortical mesh, drawn by nilearn."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import nibabel as nb
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.mesh import SIDES, Mesh, cortex_side, read_mesh
 from nipype_pronto.io.spaces.surface import SurfaceSpace
-from nipype_pronto.report.figures.gallery import FOLDER
-from nipype_pronto.report.figures.layers import Layer, Mark, ModalityMaps, layer_figure, paint
+from nipype_pronto.report.figures.files import FOLDER
+from nipype_pronto.report.figures.overlays import COLOUR_SCALE, Overlay, overlay_figure
+from nipype_pronto.report.maps import ModalityMaps
 
-PIXELS_ACROSS = 280
+VIEWS = {"left": ("lateral", "medial"), "right": ("medial", "lateral")}
+MOST_VERTICES = 12_000
+CUBES_ACROSS = 64
 
 
 def kept_meshes(folder: Path) -> dict[str, Mesh]:
@@ -25,6 +30,7 @@ def kept_meshes(folder: Path) -> dict[str, Mesh]:
 
 
 def keep_meshes(meshes: dict[str, Mesh], folder: Path) -> None:
+    """Copy the meshes into the results, so that a later report needs no `--mesh`."""
     for side, mesh in meshes.items():
         arrays = [
             nb.gifti.GiftiDataArray(mesh.points.astype(np.float32), "pointset"),
@@ -40,9 +46,7 @@ def _kept_path(folder: Path, side: str) -> Path:
 
 def hemispheres(maps: ModalityMaps) -> dict[str | None, Ints]:
     """The feature at each vertex, or -1, by side if that is known. Empty for data not on vertices."""
-    space = maps.space
-    features = np.full(space.size, -1)
-    features[maps.positions] = np.arange(len(maps.positions))
+    space, features = maps.space, maps.feature_indices()
     if isinstance(space, SurfaceSpace):
         return dict(zip(map(cortex_side, space.structures), space.split(features), strict=True))
     found: dict[str | None, Ints] = {}
@@ -54,56 +58,62 @@ def hemispheres(maps: ModalityMaps) -> dict[str | None, Ints]:
     return found
 
 
-class Cortex:
-    """The views of a modality's hemispheres. Each pixel's vertex is found once, and serves every map."""
+def surface_figure(maps: ModalityMaps, meshes: dict[str, Mesh], overlays: Sequence[Overlay]) -> Figure:
+    """A lateral and a medial view of each hemisphere."""
+    from nilearn.plotting import plot_surf
 
-    def __init__(self, maps: ModalityMaps, meshes: dict[str, Mesh]) -> None:
-        views, self.marks, left = [], list[Mark](), 0
-        for known, features in hemispheres(maps).items():
-            side = known or next(iter(meshes))
-            if side not in meshes or len(meshes[side].points) != len(features):
-                found = f"has {len(meshes[side].points):,} vertices" if side in meshes else "is missing"
-                raise InputError(f"The {side} mesh {found}, where the maps need one of {len(features):,}.")
-            # Each hemisphere is seen from the left and from the right.
-            names = ("lateral", "medial") if side == "left" else ("medial", "lateral")
-            for name, (grey, vertices) in zip(names, side_views(meshes[side]), strict=True):
-                views.append((grey, np.where(vertices >= 0, features[vertices], -1)))
-                self.marks.append((left + grey.shape[1] / 2, f"{side} {name}", False))
-                left += grey.shape[1] + 10
-        height = max(len(grey) for grey, _ in views)
-        self.grey, self.features = (
-            np.hstack([np.pad(one, ((0, height - len(one)), (0, 10)), constant_values=empty) for one in part])
-            for part, empty in zip(zip(*views, strict=True), (0, -1), strict=True)
-        )
-
-    def figure(self, layers: Sequence[Layer]) -> Figure:
-        light = (0.5 + self.grey / 1.5)[..., None]
-        return layer_figure(layers, lambda layer: paint(self.grey, self.features, layer) * light, self.marks)
-
-
-def side_views(mesh: Mesh) -> list[tuple[Floats, Ints]]:
-    """From the left and from the right: the shading, and the vertex at each pixel or -1."""
-    points = mesh.points - mesh.points.min(axis=0).astype(float)
-    points *= (PIXELS_ACROSS - 1) / points[:, 1:].max()
-    corners = points[mesh.faces]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    # Try each pixel in the box around each face.
-    low = np.ceil(corners[..., 1:].min(axis=1)).astype(int)
-    sides = np.floor(corners[..., 1:].max(axis=1)).astype(int) + 1 - low
-    counts = sides.prod(axis=1) * (normals[:, 0] != 0)
-    face = np.repeat(np.arange(len(counts)), counts)
-    within = np.arange(len(face)) - (np.cumsum(counts) - counts)[face]
-    pixels = low[face] + np.column_stack(np.divmod(within, sides[face, 1]))
-    y, z = np.moveaxis(corners[face, :, 1:] - pixels[:, None], 2, 0)
-    shares = (y[:, [1, 2, 0]] * z[:, [2, 0, 1]] - y[:, [2, 0, 1]] * z[:, [1, 2, 0]]) / normals[face, :1]
-    hits = np.flatnonzero((shares > -1e-9).all(axis=1))
-    hits = hits[np.argsort(np.sum(shares[hits] * corners[face[hits], :, 0], axis=1))]
-    shape = np.ceil(points[:, 1:].max(axis=0)).astype(int) + 1
     views = []
-    for towards, order in ((-1, hits), (1, hits[::-1])):
-        seen = order[np.unique(pixels[order] @ [shape[1], 1], return_index=True)[1]]
-        grey, vertices, facing = np.zeros(shape), np.full(shape, -1), normals[face[seen]]
-        grey[*pixels[seen].T] = 0.25 + 0.5 * np.abs(facing[:, 0]) / np.linalg.norm(facing, axis=1)
-        vertices[*pixels[seen].T] = mesh.faces[face[seen], shares[seen].argmax(axis=1)]
-        views.append((grey.T[::-1, ::towards], vertices.T[::-1, ::towards]))
-    return views
+    for known, features in hemispheres(maps).items():
+        side = known or next(iter(meshes))
+        if side not in meshes or len(meshes[side].points) != len(features):
+            found = f"has {len(meshes[side].points):,} vertices" if side in meshes else "is missing"
+            raise InputError(f"The {side} mesh {found}, where the maps need one of {len(features):,}.")
+        mesh, merged = _coarsened(meshes[side])
+        views += [(side, view, mesh, merged, features) for view in VIEWS[side]]
+
+    def draw(figure: Figure, cell: SubplotSpec, overlay: Overlay) -> None:
+        cells = cell.subgridspec(1, len(views), wspace=0)
+        for index, (side, view, mesh, merged, features) in enumerate(views):
+            axes = figure.add_subplot(cells[index], projection="3d", facecolor="black", proj_type="ortho")
+            # Merged vertices show the value of one of them. Of p-values, that is the smallest.
+            values = overlay.at(features)
+            order = np.argsort(-np.abs(values)) if overlay.is_p_value else np.arange(len(values))
+            plot_surf(
+                # A copy, since nilearn centres the points in place.
+                (mesh.points.astype(float), mesh.faces),
+                values[order[np.unique(merged[order], return_index=True)[1]]],
+                _shading(mesh),
+                hemi=side,
+                view=view,
+                axes=axes,
+                colorbar=False,
+                # The mean over a triangle would fade a lone significant vertex away.
+                avg_method=partial(max, key=abs) if overlay.is_p_value else "mean",
+                **COLOUR_SCALE,
+            )
+            axes.set_box_aspect(None, zoom=1.7)
+            axes.collections[0].set(rasterized=True, clip_on=False)
+            axes.text2D(0.5, 0, f"{side} {view}", transform=axes.transAxes, color="white", ha="center")
+
+    return overlay_figure(overlays, draw)
+
+
+def _coarsened(mesh: Mesh) -> tuple[Mesh, Ints]:
+    """A mesh with one vertex for each small cube, and the new index of each old vertex.
+
+    matplotlib draws triangles one at a time, which would take minutes for a mesh such as fsaverage.
+    """
+    if len(mesh.points) <= MOST_VERTICES:
+        return mesh, np.arange(len(mesh.points))
+    cubes = mesh.points // (np.ptp(mesh.points, axis=0).max() / CUBES_ACROSS)
+    merged = np.unique(cubes, axis=0, return_inverse=True)[1].ravel()
+    points = np.column_stack([np.bincount(merged, along) / np.bincount(merged) for along in mesh.points.T])
+    faces = merged[mesh.faces]
+    return Mesh(points, faces[np.all(faces != np.roll(faces, 1, axis=1), axis=1)]), merged
+
+
+def _shading(mesh: Mesh) -> Floats:
+    """(vertices,) darkness from 0 to 1, least where the surface faces the viewer. It shows the folds."""
+    corners, normals = mesh.points[mesh.faces], np.zeros(mesh.points.shape)
+    np.add.at(normals, mesh.faces, np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1))[:, None])
+    return 0.8 - 0.5 * np.abs(normals[:, 0]) / np.maximum(np.linalg.norm(normals, axis=1), 1e-12)

@@ -1,22 +1,20 @@
-"""Volumes: turned upright, cut into slices, and grouped into clusters."""
+"""Maps on slices of a volume, drawn by nilearn."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import nibabel as nb
 import numpy as np
 from matplotlib.figure import Figure
-from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
+from matplotlib.gridspec import SubplotSpec
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from nibabel.processing import resample_from_to
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.io.spaces.volume import VolumeSpace
-from nipype_pronto.report.figures.layers import Contrast, Layer, Mark, ModalityMaps, layer_figure, paint
+from nipype_pronto.report.figures.overlays import COLOUR_SCALE, Overlay, overlay_figure
+from nipype_pronto.report.maps import ModalityMaps
 
-TEMPLATE = "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 MNI_CODE, TALAIRACH_CODE = 4, 3
 MNI_BOXES = (
     ((-90, -126, -72), (90, 90, 108)),  # FSL, and SPM's templates
@@ -27,8 +25,10 @@ MNI_BOXES = (
     ((-98, -134, -72), (98, 98, 116)),  # ICBM 2009a, as in nilearn
 )
 BRAIN_BOX = ((-74, -108, -68), (74, 76, 84))
-AXIAL_SLICES = 4
-PIXELS_ACROSS = 1100
+TEMPLATE_MM = 2.1
+"""The template is sampled at least this finely."""
+MORE_AXIAL_SLICES = 3
+_SLICES_ONLY: dict[str, Any] = {"annotate": False, "draw_cross": False, "colorbar": False}
 
 
 def is_mni(space: VolumeSpace) -> bool:
@@ -41,119 +41,118 @@ def is_mni(space: VolumeSpace) -> bool:
     return bool(straight and any(np.abs(ends - box).max() <= slack for box in MNI_BOXES))
 
 
-@cache
-def _template() -> tuple[Floats, Floats]:
-    """The ICBM 152 brain that nilearn ships. Importing nilearn itself would take seconds."""
-    package = find_spec("nilearn")
-    image = nb.Nifti1Image.from_filename(Path(str(package and package.origin)).parent / TEMPLATE)
-    return np.asarray(image.dataobj.get_unscaled()), np.linalg.inv(image.affine)  # type: ignore[attr-defined]
+def upright_grid(maps: ModalityMaps, space: VolumeSpace) -> tuple[Ints, Floats]:
+    """The (i, j, k) index of each voxel's feature, or -1, and the affine of that array.
+
+    Its axes run to the right, the front and the top. It is cropped to the mask and, in MNI space, the brain.
+    """
+    turn = nb.io_orientation(space.affine)
+    features = nb.apply_orientation(maps.feature_indices().reshape(space.shape, order="F"), turn)
+    affine = space.affine @ nb.orientations.inv_ornt_aff(turn, space.shape)
+    corners = _mask_corners(features)
+    if is_mni(space):
+        corners = np.vstack([corners, apply_affine(np.linalg.inv(affine), BRAIN_BOX)])
+    start, stop = np.maximum(corners.min(axis=0).astype(int) - 1, 0), corners.max(axis=0).astype(int) + 2
+    return features[tuple(map(slice, start, stop))], affine @ from_matvec(np.eye(3), start)
 
 
-class Brain:
-    """A modality's grid, cropped, with its axes running to the right, the front and the top."""
+def _mask_corners(features: Ints) -> Ints:
+    """(2, 3): the first and last voxel of the mask along each axis."""
+    inside = features >= 0
+    return np.array([np.flatnonzero(inside.any(axis=rest))[[0, -1]] for rest in ((1, 2), (0, 2), (0, 1))]).T
 
-    def __init__(self, maps: ModalityMaps, space: VolumeSpace) -> None:
-        self.maps, self.mni = maps, is_mni(space)
-        turn = nb.io_orientation(space.affine)
-        features = np.full(space.size, -1, np.int32)
-        features[maps.positions] = np.arange(len(maps.positions))
-        features = nb.apply_orientation(features.reshape(space.shape, order="F"), turn)
-        affine = space.affine @ nb.orientations.inv_ornt_aff(turn, space.shape)
-        inside = features >= 0
-        used = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        self.used = np.array([(one[0], one[-1]) for one in used]).T
-        corners = np.vstack([self.used, apply_affine(np.linalg.inv(affine), BRAIN_BOX)[: 2 * self.mni]])
-        start = np.maximum(corners.min(axis=0).astype(int) - 1, 0)
-        self.used -= start
-        self.features: Ints = features[tuple(map(slice, start, corners.max(axis=0).astype(int) + 2))]
-        """The feature at each voxel, or -1."""
-        self.affine = affine @ from_matvec(np.eye(3), start)
-        self.sizes = np.linalg.norm(self.affine[:3, :3], axis=0)
 
-    @property
-    def planes(self) -> list[int]:
-        """The axes across which a slice is more than a line."""
-        shape = self.features.shape
-        return [axis for axis in range(3) if min(np.delete(shape, axis)) > 1] or [int(np.argmin(shape))]
+def slice_axes(shape: Sequence[int]) -> list[int]:
+    """The axes across which a slice is more than a line: all three, or one for a single slice."""
+    return [axis for axis in range(3) if min(np.delete(shape, axis)) > 1] or [int(np.argmin(shape))]
 
-    def voxel_of(self, feature: int) -> Ints:
-        return np.argwhere(self.features == feature)[0]
 
-    def nearest(self, *places: Floats) -> Ints:
-        """The features on a lattice, given in voxels along each axis."""
-        return self.features[np.ix_(*(np.rint(along).astype(int) for along in places))]
+def background(mean: Floats, features: Ints, affine: Floats, mni: bool) -> Floats:
+    """Greys from 0 to 1 that cover the grid of `features`: the MNI template, or else the (p,) mean.
 
-    def backdrop(self, *places: Floats) -> Floats:
-        """Greys from 0 to 1 on such a lattice: the template, or else the mean image."""
-        if self.mni:
-            template, from_mm = _template()
-            points = apply_affine(from_mm @ self.affine, np.stack(np.meshgrid(*places, indexing="ij"), -1))
-            return ndimage.map_coordinates(template, np.moveaxis(points, -1, 0), np.float32, order=1) / 340
-        features, (low, high) = self.nearest(*places), np.percentile(self.maps.mean, [1, 99])
-        share = np.clip((self.maps.mean[features] - low) / (high - low), 0, 1) if high > low else 0.5
-        # A mean around 0, as of detrended runs, shows no anatomy and would only hide the maps.
-        contrast = 0.1 if low < -0.2 * high else 0.55
-        return np.where(features >= 0, 0.47 + contrast * (share - 0.5), 0)
+    For the template, each voxel is divided into a whole number of finer ones along each axis.
+    """
+    if mni:
+        from nilearn.datasets import load_mni152_template
 
-    def figure(self, layers: Sequence[Layer], peaks: Sequence[Ints] = ()) -> Figure:
-        """Slices through the peaks, strongest first, with the subject's left on the left."""
-        cuts, extents = self._cuts(peaks), self.sizes * self.features.shape
-        pixel = sum(extents[int(axis == 0)] for axis, _ in cuts) / min(PIXELS_ACROSS, 300 * len(cuts))
-        counts = np.ceil(extents / pixel).astype(int)
-        along = [
-            (np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(counts, self.features.shape, strict=True)
-        ]
-        height = max(counts[1 if axis == 2 else 2] for axis, _ in cuts)
-        greys, features, left = [], [], 0
-        marks: list[Mark] = []
-        for axis, index in cuts:
-            places = [np.array([index]) if other == axis else along[other] for other in range(3)]
-            grey, feature = (take(*places).squeeze(axis).T[::-1] for take in (self.backdrop, self.nearest))
-            spare, width = height - len(grey), grey.shape[1]
-            margins = (spare // 2, spare - spare // 2), (0, 8)
-            greys.append(np.pad(grey, margins))
-            features.append(np.pad(feature, margins, constant_values=-1))
-            mm = apply_affine(self.affine, [one.mean() for one in places])[axis]
-            marks.append((left + width / 2, f"{'xyz'[axis]} = {mm:z.0f}", False))
-            sides = "LR" if axis else "PA"
-            marks += [(left + 0.1 * width, sides[0], True), (left + 0.9 * width, sides[1], True)]
-            left += width + 8
-        return layer_figure(layers, lambda layer: paint(np.hstack(greys), np.hstack(features), layer), marks)
+        zoom = np.ceil(voxel_sizes(affine) / TEMPLATE_MM).astype(int)
+        fine = tuple(zoom * features.shape), _subdivided(affine, zoom)
+        return 0.75 * resample_from_to(load_mni152_template(), fine, order=1).get_fdata(dtype=np.float32)
+    low, high = np.percentile(mean, [1, 99])
+    share = np.clip((mean[features] - low) / (high - low), 0, 1) if high > low else 0.5
+    # A mean around 0, as of detrended runs, shows no anatomy and would only hide the maps.
+    contrast = 0.1 if low < -0.2 * high else 0.55
+    return np.where(features >= 0, 0.47 + contrast * (share - 0.5), 0).astype(np.float32)
 
-    def _cuts(self, peaks: Sequence[Ints]) -> list[tuple[int, int]]:
-        first = peaks[0] if len(peaks) else self.used.sum(axis=0) // 2
-        cuts = [(axis, int(first[axis])) for axis in self.planes]
-        if len(cuts) < 3:
-            return cuts
-        low, high = self.used[:, 2]
-        levels = [int(first[2])]
-        spread = np.rint(low + (high - low) * np.array([0.5, 0.75, 0.3, 0.62, 0.15, 0.88])).astype(int)
-        for level in [*(int(peak[2]) for peak in peaks), *spread.tolist()]:
-            if len(levels) < AXIAL_SLICES and np.abs(np.subtract(levels, level)).min() > (high - low) / 12:
-                levels.append(level)
-        return cuts[:2] + [(2, level) for level in sorted(levels)]
 
-    def clusters(self, contrast: Contrast) -> list[dict[str, Any]]:
-        """Significant voxels of one sign that touch, if only at a corner. The strongest peak comes first."""
-        if contrast.z is None or contrast.p is None:
-            return []
-        found: list[tuple[Ints, int]] = []
-        for side in (contrast.z > 0, contrast.z < 0):
-            if not (wanted := side & contrast.significant).any():
-                continue
-            labels = ndimage.label(np.append(wanted, False)[self.features], np.ones((3, 3, 3)))[0]
-            voxels = np.argwhere(labels)
-            voxels = voxels[np.argsort(-np.abs(contrast.z[self.features[*voxels.T]]), kind="stable")]
-            _, firsts, sizes = np.unique(labels[*voxels.T], return_index=True, return_counts=True)
-            found += zip(voxels[firsts], sizes.tolist(), strict=True)
-        rows, volume = [], abs(np.linalg.det(self.affine))
-        for voxel, size in found:
-            peak = self.features[*voxel]
-            rows.append(
-                dict(zip("xyz", apply_affine(self.affine, voxel).round(2).tolist(), strict=True))
-                | {"voxels": size, "volume_mm3": round(size * volume, 2), "peak_z": contrast.z[peak]}
-                | {"peak_p": contrast.p[peak], "correction": contrast.p_stat}
-                | {"weight": contrast.weight[peak], "pattern": contrast.pattern[peak]}
-                | {"region": self.maps.region_names[self.maps.region_codes[peak]] or None, "voxel": voxel}
-            )
-        return sorted(rows, key=lambda row: -abs(row["peak_z"]))
+def _subdivided(affine: Floats, zoom: Ints) -> Floats:
+    return affine @ from_matvec(np.diag(1 / zoom), 0.5 / zoom - 0.5)
+
+
+def volume_figure(
+    features: Ints,
+    affine: Floats,
+    greys: Floats,
+    overlays: Sequence[Overlay],
+    peaks: Sequence[Ints] = (),
+    small_peaks: Sequence[Ints] = (),
+) -> Figure:
+    """Slices through the voxels in `peaks`, over the `background`, with the subject's left on the left.
+
+    The p-values get a ring around each of `small_peaks`, which could be overlooked.
+    """
+    from nilearn.plotting import plot_img
+
+    # nilearn would resample an oblique grid, which can lose a voxel. Its own slices are shown instead.
+    sizes, centre = voxel_sizes(affine), (np.array(features.shape) - 1) / 2
+    affine = from_matvec(np.diag(sizes), apply_affine(affine, centre) - sizes * centre)
+    panels = _cut_coordinates(features, affine, peaks)
+    across, along, _ = sizes * features.shape
+    widths = [2 * across + along, MORE_AXIAL_SLICES * across][: len(panels)]
+    zoom = np.array(greys.shape) // features.shape
+    fine_features = features[np.ix_(*(np.arange(n) // by for n, by in zip(greys.shape, zoom, strict=True)))]
+
+    def image(values: Floats) -> nb.Nifti1Image:
+        # nilearn needs more than one voxel along each axis.
+        return nb.Nifti1Image(np.pad(values, 1), _subdivided(affine, zoom) @ from_matvec(np.eye(3), [-1] * 3))
+
+    def draw(figure: Figure, cell: SubplotSpec, overlay: Overlay) -> None:
+        cells = cell.subgridspec(1, len(panels), width_ratios=widths, wspace=0)
+        anatomy, values = image(greys), image(overlay.at(fine_features))
+        for index, panel in enumerate(panels):
+            axes = figure.add_subplot(cells[index])
+            display = plot_img(anatomy, axes=axes, vmin=0, vmax=1, black_bg=True, **panel, **_SLICES_ONLY)
+            display.add_overlay(values, threshold=None, **COLOUR_SCALE)
+            display.annotate(size=8, decimals=int(np.mod(panel["cut_coords"], 1).any()))
+            # nilearn's labels would cover voxels, so they go above and below the slices.
+            for text in (text for cut in display.axes.values() for text in cut.ax.texts):
+                if text.get_text() in ("L", "R"):
+                    text.set(y=1, va="bottom")
+                else:
+                    text.set(x=0.5, ha="center", va="top")
+            if overlay.is_p_value and len(small_peaks):
+                rings = apply_affine(affine, small_peaks)
+                display.add_markers(rings, "none", 120, edgecolors="lime", linewidths=0.8)
+
+    return overlay_figure(overlays, draw, wide=len(panels) > 1)
+
+
+def _cut_coordinates(features: Ints, affine: Floats, peaks: Sequence[Ints]) -> list[dict[str, Any]]:
+    """nilearn's arguments for three planes through the first peak, and for axial slices through others."""
+    corners, axes = _mask_corners(features), slice_axes(features.shape)
+    first = peaks[0] if len(peaks) else corners.sum(axis=0) // 2
+    mm = apply_affine(affine, first).round(2)
+    if len(axes) == 1:
+        return [{"display_mode": "xyz"[axes[0]], "cut_coords": mm[axes].tolist()}]
+    low, high = corners[:, 2]
+    # Where there are few peaks, the other slices are spread over the mask.
+    spread = np.rint(low + (high - low) * np.array([0.5, 0.75, 0.3, 0.62, 0.15, 0.88]))
+    levels = [first[2]]
+    for level in [*(peak[2] for peak in peaks), *spread]:
+        if len(levels) <= MORE_AXIAL_SLICES and np.abs(np.subtract(levels, level)).min() > (high - low) / 12:
+            levels.append(level)
+    heights = sorted(round(affine[2, 2] * level + affine[2, 3], 2) for level in levels[1:] or levels)
+    return [
+        {"display_mode": "ortho", "cut_coords": mm.tolist()},
+        {"display_mode": "z", "cut_coords": heights},
+    ]

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.predictions import RESAMPLES
-from nipype_pronto.report.text.citations import WORKS
+from nipype_pronto.report.text.citations import cite, cited_in
 from nipype_pronto.report.text.names import counted, listed, number
 
-MACHINE_WORKS = {
+MACHINE_REFERENCES = {
     "svm": "cortes1995",
     "svr": "smola2004",
     "gpr": "rasmussen2006",
@@ -34,233 +35,222 @@ DRIFTS = {
 }
 
 
-class Methods:
-    """The paragraphs, and the works that they cite."""
+def methods_paragraphs(results: Results, has_intervals: bool) -> list[str]:
+    """Three paragraphs: the data and the model, the validation, and the maps."""
+    model = *_data(results), *_operations(results.summary), *_machine(results.summary)
+    return [" ".join(sentences) for sentences in (model, _scores(results, has_intervals), _maps(results))]
 
-    def __init__(self, results: Results, has_intervals: bool) -> None:
-        self.results, self.summary, self.settings = results, results.summary, results.summary["settings"]
-        self.grouped = self.summary["folds"]["groups"] < self.summary["n_samples"]
-        self._cited: set[str] = set()
-        parts = [
-            (*self._data(), *self._operations(), *self._machine()),
-            self._scores(has_intervals),
-            self._maps(),
-        ]
-        self.paragraphs = [" ".join(sentences) for sentences in parts]
-        self.works = {key: WORKS[key] for key in sorted(self._cited)}
 
-    def write(self, folder: Path) -> None:
-        """Write `methods.md` and `citations.bib`."""
-        blocks = ["# Methods", *map(_markdown, self.paragraphs), "## References"]
-        blocks.append("\n".join(f"- {work.full}" for work in self.works.values()))
-        (folder / "methods.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
-        entries = (work.bibtex(key) for key, work in self.works.items())
-        (folder / "citations.bib").write_text("\n".join(entries), encoding="utf-8")
+def write_methods(paragraphs: list[str], folder: Path) -> None:
+    """Write `methods.md` and `citations.bib`."""
+    references = cited_in(paragraphs)
+    blocks = ["# Methods", *map(_markdown, paragraphs), "## References"]
+    blocks.append("\n".join(f"- {one.full}" for one in references.values()))
+    (folder / "methods.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    entries = (one.bibtex(key) for key, one in references.items())
+    (folder / "citations.bib").write_text("\n".join(entries), encoding="utf-8")
 
-    def _cite(self, *keys: str) -> str:
-        self._cited.update(keys)
-        return "(" + "; ".join(WORKS[key].short for key in keys) + ")"
 
-    def _data(self) -> Iterator[str]:
-        summary, settings, versions = self.summary, self.settings, self.summary["versions"]
+def _data(results: Results) -> Iterator[str]:
+    summary = results.summary
+    settings, versions = summary["settings"], summary["versions"]
+    yield (
+        f"The analysis used nipype_pronto {versions['nipype_pronto']}, which runs on Nipype "
+        f"{versions['nipype']} {cite('gorgolewski2011')} and follows the kernel approach of PRoNTo "
+        f"{cite('schrouff2013')}."
+    )
+    sizes = [f"{one['n']:,} {name}" for name, one in summary.get("class_scores", {}).items()]
+    sources = [
+        counted(one["n_features"], results.spaces[one["name"]].unit)
+        + f" of “{one['name']}”" * (len(summary["modalities"]) > 1)
+        for one in summary["modalities"]
+    ]
+    yield (
+        f"We predicted “{summary['target']}” in {summary['n_samples']:,} samples"
+        f"{f' ({listed(sizes)})' if sizes else ''} from {listed(sources)}."
+    )
+    if settings["events"]:
+        yield f"Volumes were assigned to events after a delay of {settings['hrf_delay']:g} s."
+        removed = [DRIFTS[settings["detrend"]]] if settings["detrend"] in DRIFTS else []
+        if settings["run_confounds"]:
+            removed = [*(removed or ["its mean"]), f"the confounds {_quoted(settings['run_confounds'])}"]
+        if removed:
+            yield f"From each run, {' and '.join(removed)} were regressed out."
+    if settings["average"] != "none":
+        by_class = ", class by class" if summary["classes"] and settings["average"] != "block" else ""
+        yield f"The samples were averages within each {settings['average']}{by_class}."
+
+
+def _operations(summary: dict[str, Any]) -> Iterator[str]:
+    settings, modalities, steps = summary["settings"], summary["modalities"], ["features were centred"]
+    if scaled := [one["name"] for one in modalities if one["scaled"]]:
+        which = "" if len(scaled) == len(modalities) else f"those of {_quoted(scaled)} were "
+        steps.append(f"{which}divided by their SD")
+        if settings["scale"] == "controls":
+            steps[-1] += f" among the controls, “{settings['controls']}” {cite('linn2016b')}"
+    steps = [" and ".join(steps)]
+    if settings["confounds"]:
+        steps.append(f"the linear effects of {_quoted(settings['confounds'])} were regressed out")
+    if settings["normalise"]:
+        steps.append("each sample was then scaled to unit length, and the features centred again")
+    yield f"With parameters estimated from the training samples alone, {'; '.join(steps)}."
+    weights = ["the inverse size of their class"] * (settings["class_weight"] == "balanced")
+    if settings["sample_weights"]:
+        weights.append(f"“{settings['sample_weights']}”")
+    if settings["ipw"]:
+        weights.append(f"inverse probability weights for {_quoted(settings['ipw'])} {cite('linn2016a')}")
+    if weights:
+        yield f"Training samples were weighted by {listed(weights)}."
+
+
+def _machine(summary: dict[str, Any]) -> Iterator[str]:
+    settings, machine = summary["settings"], summary["machine"]
+    name, ratio = machine["name"], settings["mkl"]
+    work = " " + cite(MACHINE_REFERENCES[name]) if name in MACHINE_REFERENCES else ""
+    each = ", fitted for each class against the rest" if len(summary["classes"]) > 2 else ""
+    yield f"The model was a {machine['title']}{work} with a linear kernel{each}."
+    if ratio is not None and len(summary["kernel_weights"]) > 1:
+        penalty = "an L1 penalty" if ratio == 1 else f"an elastic-net penalty with an L1 ratio of {ratio:g}"
+        penalty = "an elastic-net penalty" if summary["tuning"] and ratio else penalty
         yield (
-            f"The analysis used nipype_pronto {versions['nipype_pronto']}, which runs on Nipype "
-            f"{versions['nipype']} {self._cite('gorgolewski2011')} and follows the kernel approach of PRoNTo "
-            f"{self._cite('schrouff2013')}."
+            f"Each of the {counted(len(summary['kernel_weights']), 'kernels')}, one for a region or "
+            "modality, was scaled to a mean diagonal of 1, and their weights were learnt with the model "
+            f"under {penalty} {cite('rakotomamonjy2008', 'schrouff2018')}."
         )
-        sizes = [f"{one['n']:,} {name}" for name, one in summary.get("class_scores", {}).items()]
-        sources = [
-            counted(one["n_features"], self.results.spaces[one["name"]].unit)
-            + f" of “{one['name']}”" * (len(summary["modalities"]) > 1)
-            for one in summary["modalities"]
-        ]
+        if summary["regions_evened"]:
+            yield "The kernels were first rescaled so that random labels would favour none of them."
+    elif len(summary["modalities"]) > 1:
+        yield "The modalities' kernels were each scaled to a mean diagonal of 1, and summed."
+    # A machine that was given as an object has settings of its own.
+    is_default = settings["machine"] in (None, name) and not (settings["cost"] or settings["ridge"])
+    if summary["tuning"]:
         yield (
-            f"We predicted “{summary['target']}” in {summary['n_samples']:,} samples"
-            f"{f' ({listed(sizes)})' if sizes else ''} from {listed(sources)}."
+            f"The penalty was chosen from {len(summary['tuning']['candidates'])} candidates by nested "
+            f"cross-validation with up to 5 inner folds, for the best "
+            f"{'balanced accuracy' if summary['classes'] else 'mean squared error'}."
         )
-        if settings["events"]:
-            yield f"Volumes were assigned to events after a delay of {settings['hrf_delay']:g} s."
-            removed = [DRIFTS[settings["detrend"]]] if settings["detrend"] in DRIFTS else []
-            if settings["run_confounds"]:
-                removed = [*(removed or ["its mean"]), f"the confounds {_quoted(settings['run_confounds'])}"]
-            if removed:
-                yield f"From each run, {' and '.join(removed)} were regressed out."
-        if settings["average"] != "none":
-            by_class = ", class by class" if summary["classes"] and settings["average"] != "block" else ""
-            yield f"The samples were averages within each {settings['average']}{by_class}."
+    elif is_default and name in DEFAULT_PENALTIES:
+        yield DEFAULT_PENALTIES[name] + ", on the kernel with equal weights" * (ratio is not None) + "."
+    chosen = []
+    for key, value in summary["chosen"].items():
+        values = sorted(value.values()) if isinstance(value, dict) else [value]
+        if key in PARAMETERS and (key != "l1_ratio" or summary["tuning"]):
+            ends = dict.fromkeys([number(values[0]), number(values[-1])])
+            chosen.append(f"{PARAMETERS[key]} = {' to '.join(ends)}")
+    if chosen:
+        yield f"The final model had {listed(chosen)}."
 
-    def _operations(self) -> Iterator[str]:
-        settings, modalities, steps = self.settings, self.summary["modalities"], ["features were centred"]
-        if scaled := [one["name"] for one in modalities if one["scaled"]]:
-            which = "" if len(scaled) == len(modalities) else f"those of {_quoted(scaled)} were "
-            steps.append(f"{which}divided by their SD")
-            if settings["scale"] == "controls":
-                steps[-1] += f" among the controls, “{settings['controls']}” {self._cite('linn2016b')}"
-        steps = [" and ".join(steps)]
-        if settings["confounds"]:
-            steps.append(f"the linear effects of {_quoted(settings['confounds'])} were regressed out")
-        if settings["normalise"]:
-            steps.append("each sample was then scaled to unit length, and the features centred again")
-        yield f"With parameters estimated from the training samples alone, {'; '.join(steps)}."
-        weights = ["the inverse size of their class"] * (settings["class_weight"] == "balanced")
-        if settings["sample_weights"]:
-            weights.append(f"“{settings['sample_weights']}”")
-        if settings["ipw"]:
-            weights.append(
-                f"inverse probability weights for {_quoted(settings['ipw'])} {self._cite('linn2016a')}"
-            )
-        if weights:
-            yield f"Training samples were weighted by {listed(weights)}."
 
-    def _machine(self) -> Iterator[str]:
-        summary, settings, machine = self.summary, self.settings, self.summary["machine"]
-        name, ratio = machine["name"], settings["mkl"]
-        work = " " + self._cite(MACHINE_WORKS[name]) if name in MACHINE_WORKS else ""
-        each = ", fitted for each class against the rest" if len(summary["classes"]) > 2 else ""
-        yield f"The model was a {machine['title']}{work} with a linear kernel{each}."
-        if ratio is not None and len(summary["kernel_weights"]) > 1:
-            penalty = (
-                "an L1 penalty" if ratio == 1 else f"an elastic-net penalty with an L1 ratio of {ratio:g}"
-            )
-            penalty = "an elastic-net penalty" if summary["tuning"] and ratio else penalty
-            yield (
-                f"Each of the {counted(len(summary['kernel_weights']), 'kernels')}, one for a region or "
-                "modality, was scaled to a mean diagonal of 1, and their weights were learnt with the model "
-                f"under {penalty} {self._cite('rakotomamonjy2008', 'schrouff2018')}."
-            )
-            if summary["regions_evened"]:
-                yield "The kernels were first rescaled so that random labels would favour none of them."
-        elif len(summary["modalities"]) > 1:
-            yield "The modalities' kernels were each scaled to a mean diagonal of 1, and summed."
-        # A machine that was given as an object has settings of its own.
-        is_default = settings["machine"] in (None, name) and not (settings["cost"] or settings["ridge"])
-        if summary["tuning"]:
-            yield (
-                f"The penalty was chosen from {len(summary['tuning']['candidates'])} candidates by nested "
-                f"cross-validation with up to 5 inner folds, for the best "
-                f"{'balanced accuracy' if summary['classes'] else 'mean squared error'}."
-            )
-        elif is_default and name in DEFAULT_PENALTIES:
-            yield DEFAULT_PENALTIES[name] + ", on the kernel with equal weights" * (ratio is not None) + "."
-        chosen = []
-        for key, value in summary["chosen"].items():
-            values = sorted(value.values()) if isinstance(value, dict) else [value]
-            if key in PARAMETERS and (key != "l1_ratio" or summary["tuning"]):
-                ends = dict.fromkeys([number(values[0]), number(values[-1])])
-                chosen.append(f"{PARAMETERS[key]} = {' to '.join(ends)}")
-        if chosen:
-            yield f"The final model had {listed(chosen)}."
-
-    def _scores(self, has_intervals: bool) -> Iterator[str]:
-        summary, settings, folds = self.summary, self.settings, self.summary["folds"]
-        table = self.results.table("predictions") or {}
-        groups = f"{folds['groups']:,} groups of related samples"
-        if folds["scheme"] == "given":
-            scheme = f"cross-validation over the {folds['count']} folds given in “{settings['folds']}”"
-        elif folds["count"] == folds["groups"]:
-            scheme = f"leaving out each of the {groups if self.grouped else 'samples'} in turn"
-        else:
-            scheme = f"{folds['scheme']} {folds['count']}-fold cross-validation"
-            scheme += f" that kept each of the {groups} in one fold" * self.grouped
-        yield f"Performance was estimated by {scheme}."
-        repeats = f", and averaged over {settings['repeats']} repeats with new folds" * (
-            settings["repeats"] > 1
-        )
-        yield f"Scores were computed from the pooled out-of-fold predictions{repeats}."
-        if folds.get("offsets"):
-            yield (
-                f"For the {'scores' if summary['classes'] else 'correlation'}, each fold's intercept was "
-                "replaced by their mean, since it leans away from the labels that are left out."
-            )
-        if any(name.startswith("probability_") for name in table) and summary["format_version"] > 1:
-            yield "Class probabilities were calibrated by cross-validation within the training samples."
-        if has_intervals:
-            yield (
-                f"Their 95% intervals are expanded percentile intervals from {RESAMPLES:,} bootstrap "
-                f"resamples of the {'groups' if self.grouped else 'samples'} with the predictions held fixed"
-                + ", widened for accuracies to Wilson's interval where that is wider"
-                * bool(summary["classes"])
-                + "; they leave out the variability of training."
-            )
-        if not settings["permutations"]:
-            return
-        first_repeat_only = settings["repeats"] > 1 and summary["format_version"] == 1
+def _scores(results: Results, has_intervals: bool) -> Iterator[str]:
+    summary, settings, folds = results.summary, results.summary["settings"], results.summary["folds"]
+    grouped = folds["groups"] < summary["n_samples"]
+    table = results.table("predictions") or {}
+    groups = f"{folds['groups']:,} groups of related samples"
+    if folds["scheme"] == "given":
+        scheme = f"cross-validation over the {folds['count']} folds given in “{settings['folds']}”"
+    elif folds["count"] == folds["groups"]:
+        scheme = f"leaving out each of the {groups if grouped else 'samples'} in turn"
+    else:
+        scheme = f"{folds['scheme']} {folds['count']}-fold cross-validation"
+        scheme += f" that kept each of the {groups} in one fold" * grouped
+    yield f"Performance was estimated by {scheme}."
+    repeats = f", and averaged over {settings['repeats']} repeats with new folds" * (settings["repeats"] > 1)
+    yield f"Scores were computed from the pooled out-of-fold predictions{repeats}."
+    if folds.get("offsets"):
         yield (
-            f"The cross-validation{', with its tuning,' * bool(summary['tuning'])} was repeated for "
-            f"{counted(settings['permutations'], 'permutations')} of the labels (seed {settings['seed']})"
-            f"{' on the folds of the first repeat' * first_repeat_only}, and p is the share of "
-            f"labellings, the observed one included, that scored at least as well "
-            f"{self._cite('phipson2010')}."
+            f"For the {'scores' if summary['classes'] else 'correlation'}, each fold's intercept was "
+            "replaced by their mean, since it leans away from the labels that are left out."
         )
-        count, shuffles = summary["n_samples"], summary["shuffles"]["scores"]
-        folds_bind = len(set(zip(table["fold"][:count], table["unit"], strict=False))) > folds["count"]
-        folds_bind = shuffles.get("within_folds", folds_bind)
-        if within := ["folds"] * folds_bind + self._strata():
-            yield f"Labels were exchanged only within {' and '.join(within)}."
-        if self.grouped or shuffles["units"] < count:
-            yield (
-                "A group, participant or block with one label moved as a unit, and one with several labels "
-                "had them exchanged within itself."
-            )
-            if shuffles["swaps_participants"]:
-                yield "Participants with equally many samples also exchanged their whole sets of labels."
-        if shuffles.get("conditional"):
-            covariates = _quoted(list(dict.fromkeys([*settings["confounds"], *settings["ipw"]])))
-            yield (
-                f"Permutations were conditional on {covariates}, and so kept the labels' association with "
-                f"them {self._cite('berrett2020')}."
-            )
-        elif summary["format_version"] == 1 and settings["confounds"] and not summary["classes"]:
-            yield "Only the target's residuals from the confounds were permuted (Freedman-Lane)."
-
-    def _strata(self) -> list[str]:
-        return [f"levels of {_quoted(self.settings['strata'])}"] if self.settings["strata"] else []
-
-    def _maps(self) -> Iterator[str]:
-        summary, settings, analytic = self.summary, self.settings, self.summary["analytic"]
+    if any(name.startswith("probability_") for name in table) and summary["format_version"] > 1:
+        yield "Class probabilities were calibrated by cross-validation within the training samples."
+    if has_intervals:
         yield (
-            "Weight maps are those of a final model fitted to all samples, and patterns are the covariance "
-            "of each feature with that model's decision values, over their variance "
-            f"{self._cite('haufe2014')}."
+            f"Their 95% intervals are expanded percentile intervals from {RESAMPLES:,} bootstrap "
+            f"resamples of the {'groups' if grouped else 'samples'} with the predictions held fixed"
+            + ", widened for accuracies to Wilson's interval where that is wider" * bool(summary["classes"])
+            + "; they leave out the variability of training."
         )
-        if settings["permutations"]:
-            folds_bind = bool(summary["tuning"]) and summary["folds"]["groups"] > 5
-            folds_bind = summary["shuffles"]["maps"].get("within_folds", folds_bind)
-            count = counted(settings["permutations"], "permutations")
-            even = " with equal kernel weights" * bool(settings["mkl"] and summary["format_version"] > 1)
-            within = " and ".join(["the tuning folds"] * folds_bind + self._strata())
+    if not settings["permutations"]:
+        return
+    first_repeat_only = settings["repeats"] > 1 and summary["format_version"] == 1
+    yield (
+        f"The cross-validation{', with its tuning,' * bool(summary['tuning'])} was repeated for "
+        f"{counted(settings['permutations'], 'permutations')} of the labels (seed {settings['seed']})"
+        f"{' on the folds of the first repeat' * first_repeat_only}, and p is the share of "
+        f"labellings, the observed one included, that scored at least as well "
+        f"{cite('phipson2010')}."
+    )
+    count, shuffles = summary["n_samples"], summary["shuffles"]["scores"]
+    within_folds = len(set(zip(table["fold"][:count], table["unit"], strict=False))) > folds["count"]
+    within_folds = shuffles.get("within_folds", within_folds)
+    if within := ["folds"] * within_folds + _strata(settings):
+        yield f"Labels were exchanged only within {' and '.join(within)}."
+    if grouped or shuffles["units"] < count:
+        yield (
+            "A group, participant or block with one label moved as a unit, and one with several labels "
+            "had them exchanged within it"
+        )
+        if shuffles["swaps_participants"]:
+            yield "Participants with equally many samples also exchanged their whole sets of labels."
+    if shuffles.get("conditional"):
+        covariates = _quoted(list(dict.fromkeys([*settings["confounds"], *settings["ipw"]])))
+        yield (
+            f"Permutations were conditional on {covariates}, and so kept the labels' association with "
+            f"them {cite('berrett2020')}."
+        )
+    elif summary["format_version"] == 1 and settings["confounds"] and not summary["classes"]:
+        yield "Only the target's residuals from the confounds were permuted (Freedman-Lane)."
+
+
+def _strata(settings: dict[str, Any]) -> list[str]:
+    return [f"levels of {_quoted(settings['strata'])}"] if settings["strata"] else []
+
+
+def _maps(results: Results) -> Iterator[str]:
+    summary, settings, analytic = results.summary, results.summary["settings"], results.summary["analytic"]
+    yield (
+        "Weight maps are those of a final model fitted to all samples, and patterns are the covariance "
+        "of each feature with that model's decision values, over their variance "
+        f"{cite('haufe2014')}."
+    )
+    if settings["permutations"]:
+        within_folds = bool(summary["tuning"]) and summary["folds"]["groups"] > 5
+        within_folds = summary["shuffles"]["maps"].get("within_folds", within_folds)
+        count = counted(settings["permutations"], "permutations")
+        even = " with equal kernel weights" * bool(settings["mkl"] and summary["format_version"] > 1)
+        within = " and ".join(["the tuning folds"] * within_folds + _strata(settings))
+        yield (
+            f"Each weight{even}, divided by the length of the weight vector, was compared "
+            f"two-sidedly with its values in refits of the final model to {count} "
+            f"of the labels{within and ' within ' + within}."
+        )
+        if settings["min_p"] and settings["min_p"] * (settings["permutations"] + 1) < 1:
             yield (
-                f"Each weight{even}, divided by the length of the weight vector, was compared "
-                f"two-sidedly with its values in refits of the final model to {count} "
-                f"of the labels{within and ' within ' + within}."
+                "For uncorrected and FDR p-values, permutations went on for promising features, down to "
+                f"p = {settings['min_p']:g}, with sequential stopping {cite('besag1991')}."
             )
-            if settings["min_p"] and settings["min_p"] * (settings["permutations"] + 1) < 1:
-                yield (
-                    "For uncorrected and FDR p-values, permutations went on for promising features, down to "
-                    f"p = {settings['min_p']:g}, with sequential stopping {self._cite('besag1991')}."
-                )
-            family = ["features"] + ["modalities"] * (len(summary["modalities"]) > 1)
-            family += ["contrasts"] * (len(summary["classes"]) > 2)
+        family = ["features"] + ["modalities"] * (len(summary["modalities"]) > 1)
+        family += ["contrasts"] * (len(summary["classes"]) > 2)
+        yield (
+            f"P-values were corrected over all {listed(family)}, for the family-wise error by the "
+            f"largest standardised statistic of each permutation {cite('nichols2002')}, and for "
+            f"the false discovery rate {cite('benjamini1995')}."
+        )
+        if results.table("regions"):
+            share = "mean absolute weight" if settings["mkl"] is None else "explained variance"
+            part = "region" if settings["mkl"] is None else "kernel"
+            yield f"Each {part}'s share of the {share} was tested one-sidedly against the same refits."
+    if analytic["written"]:
+        yield (
+            f"Analytic p-values {cite('gaonkar2015')} were computed and corrected for the false "
+            f"discovery rate {cite('benjamini1995')}; in {analytic['shuffles']} refits to shuffled "
+            f"labels they marked {analytic['rates'][0]:.1%} of features at p < 0.05."
+        )
+        if set(factors := analytic.get("inflation", [1])) != {1}:
             yield (
-                f"P-values were corrected over all {listed(family)}, for the family-wise error by the "
-                f"largest standardised statistic of each permutation {self._cite('nichols2002')}, and for "
-                f"the false discovery rate {self._cite('benjamini1995')}."
+                f"Their z was divided by {listed([f'{one:.2f}' for one in factors])}, to make the bulk "
+                "of the map standard normal."
             )
-            if self.results.table("regions"):
-                share = "mean absolute weight" if settings["mkl"] is None else "explained variance"
-                part = "region" if settings["mkl"] is None else "kernel"
-                yield f"Each {part}'s share of the {share} was tested one-sidedly against the same refits."
-        if analytic["written"]:
-            yield (
-                f"Analytic p-values {self._cite('gaonkar2015')} were computed and corrected for the false "
-                f"discovery rate {self._cite('benjamini1995')}; in {analytic['shuffles']} refits to shuffled "
-                f"labels they marked {analytic['rates'][0]:.1%} of features at p < 0.05."
-            )
-            if set(factors := analytic.get("inflation", [1])) != {1}:
-                yield (
-                    f"Their z was divided by {listed([f'{one:.2f}' for one in factors])}, to make the bulk "
-                    "of the map standard normal."
-                )
 
 
 def _quoted(names: list[str]) -> str:

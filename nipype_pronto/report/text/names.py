@@ -14,6 +14,7 @@ CORRECTION_NAMES = {
     "p_fdr": "FDR correction",
     "analytic_p_fdr": "FDR correction of analytic p-values",
 }
+P_NAMES = {"p_fwe": "Family-wise p", "p_fdr": "FDR p", "analytic_p_fdr": "Analytic FDR p"}
 SHARES = ("balanced_accuracy", "accuracy", "recall", "precision", "selected")
 
 
@@ -25,7 +26,7 @@ def number(value: float | None) -> str:
 
 
 def score(name: str, value: float | None) -> str:
-    """A score as readers expect it."""
+    """A share as a percentage, AUC, r and R2 to three decimals, and an error to three digits."""
     if value is not None and name in SHARES:
         return f"{value:.1%}"
     return f"{value:.3f}" if value is not None and name in ("auc", "r", "r2") else number(value)

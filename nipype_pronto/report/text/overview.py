@@ -1,6 +1,5 @@
-"""The answer in plain words, with which the report opens."""
+"""The headline and summary that open the report."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,27 +10,15 @@ from nipype_pronto.report.predictions import FEWEST_UNITS, Interval, Predictions
 from nipype_pronto.report.text.names import CORRECTION_NAMES, SCORE_NAMES, counted, listed, number, score
 
 FINE_P = 1e-5
+NO_LABELS = "No sample has a label, so there is no score. See predictions.tsv."
 
 
-@dataclass(frozen=True)
-class Answer:
-    headline: str
-    tiles: list[tuple[str, str, str]]
-    """What a number is, the number, and a remark."""
-    paragraphs: list[str]
-
-
-def feature_word(results: Results) -> str:
-    """What the features are called, such as voxels."""
-    words = {space.unit for space in results.spaces.values()}
-    return words.pop() if len(words) == 1 else "features"
-
-
-def write_answer(results: Results, found: Predictions | None, intervals: dict[str, Interval]) -> Answer:
+def overview(results: Results, found: Predictions | None, intervals: dict[str, Interval]) -> dict[str, Any]:
+    """The `headline`, the `paragraphs`, and `tiles` that each hold a name, a number and a remark."""
     summary = results.summary
     if found is None:
         headline = f"Predictions were made for {counted(summary['n_samples'], 'samples')}."
-        return Answer(headline, [], ["No sample has a label, so there is no score. See predictions.tsv."])
+        return {"headline": headline, "paragraphs": [NO_LABELS]}
     lead, value = next(iter(summary["scores"].items()))
     p, shuffles = summary["score_pvalues"].get(lead), summary["settings"]["permutations"]
     span = " to ".join(score(lead, end) for end in intervals.get(lead, ()))
@@ -44,11 +31,12 @@ def write_answer(results: Results, found: Predictions | None, intervals: dict[st
         tiles.append(("p-value", number(p), f"from {counted(shuffles, 'shuffles')} of the labels"))
     paragraphs = [" ".join([_scores(summary, found), _chance(p, shuffles), _interval(summary, found, span)])]
     if summary["kind"] == "analysis":
-        word = feature_word(results)
+        units = {space.unit for space in results.spaces.values()}
+        word = units.pop() if len(units) == 1 else "features"
         paragraphs.append(_features(summary, word) + _regions(results))
         for stat, count in list(summary["significant"].items())[:1]:
             tiles.append((f"Significant {word}", f"{count:,}", f"after {CORRECTION_NAMES[stat]}"))
-    return Answer(_headline(summary, value, p), tiles, paragraphs)
+    return {"headline": _headline(summary, value, p), "tiles": tiles, "paragraphs": paragraphs}
 
 
 def _headline(summary: dict[str, Any], value: float | None, p: float | None) -> str:
