@@ -1,15 +1,13 @@
 """Small studies with their reports, each made once, and a browser to open them in."""
 
-import gzip
 import os
 import shutil
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 import nibabel as nb
 import numpy as np
 import pytest
+from nilearn.datasets import load_fsaverage
 
 from nipype_pronto.cli.main import main
 
@@ -19,7 +17,6 @@ SHAPE = (14, 16, 12)
 AFFINE = np.array([[0, -10, 0, 75], [12, 0, 0, -96], [0, 0, 10, -45], [0, 0, 0, 1]], float)
 EFFECT = np.s_[5:7, 10:12, 5:7]
 """x from -35 to -25, y from -36 to -24 and z from 5 to 15 mm."""
-FSAVERAGE = Path(find_spec("nilearn").origin).parent / "datasets" / "data" / "fsaverage5"
 ILL, WELL = "<b>ill</b>", "$x^$ 健康 </script>"
 BROWSER_FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -69,9 +66,8 @@ def write_study(folder):
         image.set_sform(AFFINE, code)
         image.to_filename(folder / f"{name}.nii")
     (folder / "atlas.tsv").write_text("index\tname\n1\t_right\n2\t=1+1\n")
-    for side in ("left", "right"):
-        mesh = gzip.decompress((FSAVERAGE / f"pial_{side}.gii.gz").read_bytes())
-        (folder / f"pial_{side}.gii").write_bytes(mesh)
+    for side, mesh in load_fsaverage("fsaverage5")["pial"].parts.items():
+        mesh.to_gifti(folder / f"pial_{side}.gii")
     points = nb.load(folder / "pial_left.gii").darrays[0].data
     patch = np.linalg.norm(points - (-45, 30, 15), axis=1) < 15
     rows = ["participant_id\tgroup\tkind\tage\tcoin\tscore $a$\tscore <i>b"]

@@ -8,27 +8,10 @@ import numpy as np
 import pytest
 
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import write_report
-from nipype_pronto.report.figures import viewer
+from nipype_pronto.report import viewer, write_report
+from nipype_pronto.report.text.names import SCORE_NAMES
 
-TWO_CLASSES = {"null", "confusion", "roc", "decisions", "folds"}
-VOLUME = {"maps", "mask", "kernel"}
-FIGURES = {
-    "classes": TWO_CLASSES | VOLUME | {"regions"},
-    "several": TWO_CLASSES
-    | {"calibration", "tuning", "mask", "kernel"}
-    | {f"contrast-{k}_maps" for k in "123"},
-    "regression": VOLUME | {"null", "predicted", "calibration", "folds"},
-    "mkl": TWO_CLASSES
-    | {f"mod-1_{name}" for name in VOLUME}
-    | {"mod-2_features", "mod-2_kernel", "regions", "modalities"},
-    "nothing": TWO_CLASSES | VOLUME,
-    "surface": TWO_CLASSES
-    | {f"mod-1_{name}" for name in VOLUME}
-    | {"mod-2_maps", "mod-2_features", "mod-2_kernel"},
-    "untested": {"predicted", "folds", "features", "kernel"},
-    "prediction": {"confusion", "roc", "decisions"},
-}
+REPORTS = ["classes", "several", "regression", "mkl", "nothing", "surface", "untested", "prediction"]
 
 
 @pytest.fixture
@@ -60,6 +43,21 @@ def click_and_read(page, right, down):
     return [float(mm) for mm in re.findall(r"= (\S+?),? ", place)], dict(line.split(": ") for line in lines)
 
 
+def rows(page, selector):
+    """The cells of the first table in a part of the page."""
+    table = page.locator(f"{selector} tbody").first
+    return [row.locator("td").all_text_contents() for row in table.locator("tr").all()]
+
+
+def as_shown(value):
+    """Matches a number that was rounded to three digits, or to three decimals."""
+    return pytest.approx(value, rel=0.005, abs=0.0005)
+
+
+def parsed(text):
+    return float(text.rstrip("%").replace(",", "")) / (100 if text.endswith("%") else 1)
+
+
 def value_on_disk(folder, stat, mm, contrast=0):
     image = nb.load(folder / Results(folder).records(stat)[contrast]["path"])
     voxel = nb.affines.apply_affine(np.linalg.inv(image.affine), mm)
@@ -67,19 +65,48 @@ def value_on_disk(folder, stat, mm, contrast=0):
     return image.get_fdata()[tuple(voxel.round().astype(int))]
 
 
-@pytest.mark.parametrize("name", FIGURES)
-def test_every_figure_is_drawn_and_saved(reported, opened, name):
+@pytest.mark.parametrize("name", REPORTS)
+def test_page_is_whole_and_fits_a_phone(reported, opened, name):
     folder = reported(name)
     page = opened(folder)
     assert page.locator(".failure").all_inner_texts() == []
-    assert {path.stem for path in folder.glob("figures/*.svg")} == FIGURES[name]
-    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-    assert len(widths) == len(FIGURES[name]) and min(widths) > 100
+    assert page.eval_on_selector_all("img", "images => images.every(image => image.naturalWidth > 100)")
     links = page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))")
     assert all(page.locator(link).count() if link[0] == "#" else (folder / link).is_file() for link in links)
+    assert {f"figures/{path.name}" for path in folder.glob("figures/*.svg")} <= set(links)
     assert not re.search(r"\b(nan|undefined)\b", page.inner_text("main"), re.I)
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_numbers_on_the_page_are_those_of_results_json(reported, opened, name):
+    summary, page = Results(reported(name)).summary, opened(reported(name))
+    for (key, value), (title, shown, _, p) in zip(
+        summary["scores"].items(), rows(page, "#performance"), strict=True
+    ):
+        assert (title, parsed(shown)) == (SCORE_NAMES[key], as_shown(value))
+        assert (
+            parsed(p) == as_shown(summary["score_pvalues"][key]) if summary["score_pvalues"] else p == "n/a"
+        )
+    score, _, *others = map(parsed, page.locator(".tiles .value").all_inner_texts())
+    assert score == as_shown(next(iter(summary["scores"].values())))
+    expected = [*summary["score_pvalues"].values()][:1] + [*summary.get("significant", {}).values()][:1]
+    assert others == as_shown(expected)
+    assert len(page.locator("#answer .caution", has_text="Caution.").all()) == len(summary["cautions"])
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "low", "high"),
+    [
+        ("classes", ".clusters", (-35, -36, 5), (-25, -24, 15)),
+        ("regression", ".clusters", (35, 12, 5), (45, 24, 15)),
+        ("several", ".clusters:has-text('_b vs rest')", (5, -72, 25), (15, -60, 35)),
+    ],
+)
+def test_first_peak_is_in_the_planted_effect(reported, opened, name, table, low, high):
+    peak = np.array(rows(opened(reported(name)), table)[0][0].split(", "), float)
+    assert np.all((low <= peak) & (peak <= high))
 
 
 @pytest.mark.parametrize("name", ["classes", "several", "regression", "mkl", "nothing"])
@@ -115,7 +142,5 @@ def test_names_stay_text_in_the_page(reported, opened):
 def test_one_slice_with_nothing_significant(reported, opened):
     page = opened(reported("nothing"))
     assert "no clear evidence" in page.inner_text("h1")
-    assert "None of the 224 voxels is significant" in page.inner_text("#answer")
-    assert "On the mean image" in page.inner_text("#maps")
     assert page.locator(".planes canvas").count() == 1
     assert page.locator(".clusters").count() == 0

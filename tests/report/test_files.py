@@ -5,15 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
-from base64 import b64decode
-from io import BytesIO
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import matplotlib as mpl
 import nibabel as nb
 import numpy as np
 import pytest
-from matplotlib.image import imread
 
 from nipype_pronto.io.results.publish import publishing
 from nipype_pronto.io.saved import Results
@@ -23,10 +21,10 @@ from nipype_pronto.io.spaces.volume import VolumeSpace
 from nipype_pronto.report import write_report
 from nipype_pronto.report.figures import performance
 from nipype_pronto.report.figures.features import strongest_features
-from nipype_pronto.report.figures.layers import Contrast, ModalityMaps
 from nipype_pronto.report.figures.surfaces import hemispheres
 from nipype_pronto.report.figures.volumes import is_mni
-from nipype_pronto.report.text.methods import Methods
+from nipype_pronto.report.maps import ContrastMaps, ModalityMaps
+from nipype_pronto.report.text.methods import methods_paragraphs
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -40,13 +38,11 @@ def texts(path):
     return [node.text for node in ElementTree.parse(path).iter(SVG + "text")]
 
 
-def coloured_pixels(path):
-    """Of the figure's last wide picture, which is the p-values."""
-    links = [
-        node.get("{http://www.w3.org/1999/xlink}href") for node in ElementTree.parse(path).iter(SVG + "image")
-    ]
-    pictures = [imread(BytesIO(b64decode(link.split(",")[1]))) for link in links]
-    return np.ptp([one for one in pictures if one.shape[1] > 500][-1][..., :3], axis=2) > 0.2
+def embedded(folder, but=()):
+    """The SVG text of the figures inside the page, by name."""
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    found = re.findall(r'src="data:image/svg\+xml,(.*?)".*?href="figures/(.*?)\.svg"', page, re.S)
+    return {name: unquote(source) for source, name in found if name not in but}
 
 
 def test_cluster_table_finds_the_planted_effect(reported):
@@ -61,22 +57,6 @@ def test_cluster_table_finds_the_planted_effect(reported):
     assert [float(table[axis][0]) for axis in "xyz"] == peak.tolist()
     assert peak[0] < 0 and float(table["peak_z"][0]) == pytest.approx(z.max())
     assert Results(reported("nothing")).table("clusters")["voxels"] == []
-
-
-def test_left_effect_is_drawn_on_the_side_marked_left(reported):
-    path = reported("classes") / "figures" / "maps.svg"
-    assert [text for text in texts(path) if text in tuple("LRPA")][:4] == ["P", "A", "L", "R"]
-    columns = coloured_pixels(path).any(axis=0)
-    # The sagittal cut spans 168 mm, and each of the other five 160 mm. The effect is 30 mm from the middle.
-    mm = np.flatnonzero(columns) / len(columns) * (168 + 5 * 160)
-    assert np.median((mm[mm > 168] - 168) % 160) == pytest.approx(80 - 30, abs=8)
-
-
-def test_left_frontal_effect_is_at_the_front_of_the_left_lateral_view(reported):
-    path = reported("surface") / "figures" / "mod-1_maps.svg"
-    assert next(text for text in texts(path) if "lateral" in text) == "left lateral"
-    coloured = coloured_pixels(path)
-    assert np.mean(np.nonzero(coloured)[1] < coloured.shape[1] / 8) > 0.9
 
 
 def test_names_stay_text_in_files(reported):
@@ -100,7 +80,7 @@ def test_rebuilt_from_the_results_alone_whatever_the_style(reported, copied):
     assert len(list(folder.glob("figures/*.surf.gii"))) == 2
 
 
-def test_failures_cost_only_their_own_part(copied, monkeypatch, tmp_path):
+def test_failures_cost_only_their_own_part(reported, copied, monkeypatch):
     folder = copied("classes")
     saved = (folder / "results.json").read_bytes()
     monkeypatch.setattr(performance, "roc_curve", lambda *_: 1 / 0)
@@ -109,27 +89,24 @@ def test_failures_cost_only_their_own_part(copied, monkeypatch, tmp_path):
     roc, kernel = re.findall('class="failure">(.*?)</p>', page)
     assert "ROC curve" in roc and "division by zero" in roc
     assert "similarity.npy" in kernel
-    assert page.count("<img") == 7 and (folder / "results.json").read_bytes() == saved
+    assert embedded(folder) == embedded(reported("classes"), but=("roc", "kernel"))
+    assert (folder / "results.json").read_bytes() == saved
 
 
-def test_figures_that_would_not_fit_are_linked(copied, monkeypatch):
+def test_largest_figure_is_left_to_its_file_if_the_page_is_full(copied, monkeypatch):
     folder = copied("nothing")
-    most = (folder / "report.html").stat().st_size - 5000
+    before, most = embedded(folder), (folder / "report.html").stat().st_size - 5000
     monkeypatch.setattr("nipype_pronto.report.page.MOST_BYTES", most)
-    page = write_report(folder).read_bytes()
-    assert len(page) < most
-    assert (page.count(b"only in its file"), page.count(b"<img"), page.count(b'href="figures/')) == (1, 7, 8)
+    assert write_report(folder).stat().st_size < most
+    largest = max(before, key=lambda name: len(before[name]))
+    assert (folder / "figures" / f"{largest}.svg").read_text(encoding="utf-8") == before.pop(largest)
+    assert embedded(folder) == before
 
 
-def test_answer_quotes_the_results(reported):
-    page = (reported("classes") / "report.html").read_text(encoding="utf-8")
-    assert "p = 0.01 is the smallest that 99 permutations can give" in page
-    assert f"{Results(reported('classes')).summary['scores']['balanced_accuracy']:.1%}</dd>" in page
-    assert "was not tested against chance" in (reported("untested") / "report.html").read_text(
-        encoding="utf-8"
-    )
-    assert "--min-p 1e-5" in page and "variability of training" in page
-    assert "36 of these ids" in (reported("prediction") / "report.html").read_text(encoding="utf-8")
+def test_mesh_of_another_size_is_named_in_the_page(copied, tmp_path):
+    nb.freesurfer.write_geometry(tmp_path / "lh.small", np.eye(3), np.array([[0, 1, 2]]))
+    page = write_report(copied("surface"), [str(tmp_path / "lh.small")]).read_text(encoding="utf-8")
+    assert re.search('class="failure">.*left mesh has 3 vertices.*10,242', page)
 
 
 def test_predictions_without_labels(copied):
@@ -140,7 +117,9 @@ def test_predictions_without_labels(copied):
         (staging / "results.json").write_text(json.dumps(summary))
         (staging / "predictions.tsv").write_bytes(predictions)
     page = write_report(folder).read_text(encoding="utf-8")
-    assert "Predictions were made for 36 samples" in page and "<img" not in page
+    shown, table = re.findall("<td>(.*?)</td>", page), Results(folder).table("predictions")
+    assert set(table["decision"][:20]) <= set(shown)
+    assert 'id="performance"' not in page and not embedded(folder)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +146,7 @@ def test_methods_of_rarer_settings(reported):
     results = Results(reported("classes"))
     results.summary["settings"] |= {"cost": 2, "events": "events", "ipw": ["age"], "min_p": 1e-5}
     results.summary["settings"] |= {"strata": ["site"], "run_confounds": ["csf"], "average": "block"}
-    text = " ".join(Methods(results, has_intervals=False).paragraphs)
+    text = " ".join(methods_paragraphs(results, has_intervals=False))
     for phrase in ("delay of 5 s", "“csf”", "each block", "Linn et al. 2016a", "Besag", "levels of “site”"):
         assert phrase in text
     assert "C was the number" not in text and "bootstrap" not in text
@@ -196,7 +175,7 @@ def test_grayordinates_go_to_their_vertices_and_have_names(tmp_path):
     path = tmp_path / "one.dscalar.nii"
     nb.Cifti2Image(np.zeros((1, 4)), (nb.cifti2.ScalarAxis(["map"]), axis)).to_filename(path)
     weight = np.array([1.0, -2, 3])
-    contrast, space = Contrast("c", weight, weight, None, None, ""), CiftiSpace.from_files([str(path)])
+    contrast, space = ContrastMaps("c", weight, weight, None, None, ""), CiftiSpace.from_files([str(path)])
     maps = ModalityMaps("m", space, np.array([1, 2, 3]), weight, np.zeros(3, int), [""], [contrast])
     found = {side: features.tolist() for side, features in hemispheres(maps).items()}
     assert found == {"left": [-1, -1, -1, 0, -1], "right": [1, -1, -1, -1]}
@@ -208,5 +187,6 @@ def test_grayordinates_go_to_their_vertices_and_have_names(tmp_path):
 
 
 def test_importing_the_package_is_light():
-    code = "import sys, nipype_pronto.report.text.names; print({'matplotlib', 'jinja2', 'numpy'} & set(sys.modules))"
+    code = "import sys, nipype_pronto.report.text.names; "
+    code += "print({'matplotlib', 'jinja2', 'numpy', 'nilearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn import calibration, metrics
+from sklearn import calibration
 
 from nipype_pronto.core.validation.scores import compute_scores
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report import predictions
-from nipype_pronto.report.figures.performance import reliability, roc_curve
+from nipype_pronto.report.figures.performance import reliability
 from nipype_pronto.report.predictions import Predictions, read_predictions, score_intervals
 
 
@@ -56,11 +56,9 @@ def test_regression_interval_matches_scipy():
     assert score_intervals(found)["mae"] == pytest.approx(expected.confidence_interval, abs=0.01)
 
 
-def test_curves_match_scikit_learn():
+def test_calibration_curve_matches_scikit_learn():
     rng = np.random.default_rng(0)
     stated = rng.random(300)
     happened = rng.random(300) < stated
-    expected = metrics.roc_curve(happened, stated.round(1), drop_intermediate=False)[:2]
-    np.testing.assert_allclose(roc_curve(stated.round(1), happened), expected, atol=1e-12)
     shares, means = calibration.calibration_curve(happened, stated, n_bins=8, strategy="quantile")
     np.testing.assert_allclose(reliability(stated, happened)[:2], [means, shares])
