@@ -16,8 +16,9 @@ from nipype_pronto.io.bids.run_regressors import (
     read_run_confounds,
 )
 from nipype_pronto.io.bids.timing import Timing, read_timing
-from nipype_pronto.io.study.cells import Findings, Table, encode, listing
-from nipype_pronto.io.study.locate import FileSpec, Paths, locate, open_series
+from nipype_pronto.io.spaces import count_volumes
+from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing
+from nipype_pronto.io.study.locate import PathPattern, Paths, locate, pattern_columns
 from nipype_pronto.io.study.missing import blank_codes
 from nipype_pronto.io.study.roles import Request
 from nipype_pronto.io.study.tables import read_table
@@ -35,23 +36,23 @@ class Run:
     volumes: Ints
     labels: list[str]
     censored: Bools
-    """Which of the volumes the regressors leave empty."""
+    """Which of the volumes a spike regressor removes."""
     nuisance: Floats | None
     timing: Timing
 
 
 def read_runs(
-    table: Table, images: Sequence[Sequence[Paths]], events: FileSpec, request: Request, found: Findings
+    table: Table, images: Sequence[Sequence[Paths]], events: PathPattern, request: Request, log: ReadingLog
 ) -> list[Run]:
     """A run for each row. `images` holds each modality's files by row; the first gives the timing."""
     task, target = request.task, request.columns.target
-    event_files = locate(table, events, found, distinct=False) * (1 if events.columns else len(table))
+    event_files = locate(table, events, log, distinct=False) * (1 if pattern_columns(events) else len(table))
     confound_files = None
     if task.run_confounds and (column := table.find("confounds")) is not None:
-        confound_files = locate(table, FileSpec("", f"{{{column}}}", (column,)), found)
+        confound_files = locate(table, (column,), log)
     runs = []
     matched: set[str] = set()
-    lost: Counter[str] = Counter()
+    dropped: Counter[str] = Counter()
     for row, files in enumerate(zip(*images, strict=True)):
         if not all(files) or not event_files[row] or (confound_files and not confound_files[row]):
             continue
@@ -59,11 +60,11 @@ def read_runs(
         try:
             timing = read_timing(image, task.tr)
             for other in others:
-                if (count := open_series(other)[1]) != timing.n_volumes:
+                if (count := count_volumes(other)) != timing.n_volumes:
                     raise InputError(f"{other} has {count} volumes, but {image} has {timing.n_volumes}.")
             listed = read_table(event_files[row][0], ["onset"])
             labels = _conditions(listed, request)
-            volumes, labels = _label_volumes(listed, labels, timing, task.hrf_delay, lost)
+            volumes, labels = _label_volumes(listed, labels, timing, task.hrf_delay, dropped)
             nuisance = drift(timing, task.detrend)
             if task.run_confounds:
                 path = Path(confound_files[row][0]) if confound_files else find_confounds_file(Path(image))
@@ -75,13 +76,13 @@ def read_runs(
                     "Choose fewer --run-confounds, or another --detrend."
                 )
         except InputError as error:
-            found.problems.append(f"{table.where(row)}: {error}")
+            log.problems.append(f"{table.where(row)}: {error}")
             continue
         cleaned = task.run_confounds or task.detrend != "none"
         runs.append(
             Run(volumes, labels, exactly_fitted(nuisance)[volumes], nuisance if cleaned else None, timing)
         )
-    raise_problems(found.problems)
+    raise_problems(log.problems)
     raise_problems(
         [
             f"--run-confounds {p!r} matches no column in any run."
@@ -89,9 +90,9 @@ def read_runs(
             if p not in matched
         ]
     )
-    _describe(task, [run.timing for run in runs], lost, found.notes)
+    _describe(task, [run.timing for run in runs], dropped, log.notes)
     if not any(run.labels for run in runs):
-        raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *found.notes]))
+        raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *log.notes]))
     return runs
 
 
@@ -116,7 +117,7 @@ def _conditions(events: Table, request: Request) -> list[str]:
 
 
 def _label_volumes(
-    events: Table, labels: list[str], timing: Timing, delay: float, lost: Counter[str]
+    events: Table, labels: list[str], timing: Timing, delay: float, dropped: Counter[str]
 ) -> tuple[Ints, list[str]]:
     """The volumes that one condition claims, and their labels. Events with no label yield to any other."""
     onsets, durations = _times(events, timing)
@@ -128,8 +129,8 @@ def _label_volumes(
         if labels[event]:
             claimed[(claimed != _UNCLAIMED) & (claimed != codes[event])] = _CONTESTED
         claimed[claimed == _UNCLAIMED] = codes[event]
-    lost["contested"] += int(np.sum(owner == _CONTESTED))
-    lost["outside"] += int(np.sum(spans[:, 0] == spans[:, 1]))
+    dropped["contested"] += int(np.sum(owner == _CONTESTED))
+    dropped["outside"] += int(np.sum(spans[:, 0] == spans[:, 1]))
     volumes = np.flatnonzero(owner >= 0)
     return volumes, [levels[code] for code in owner[volumes]]
 
@@ -170,7 +171,7 @@ def _times(events: Table, timing: Timing) -> tuple[Floats, Floats]:
     return onsets, np.nan_to_num(durations)
 
 
-def _describe(task: TaskSettings, timings: Sequence[Timing], lost: Counter[str], notes: list[str]) -> None:
+def _describe(task: TaskSettings, timings: Sequence[Timing], dropped: Counter[str], notes: list[str]) -> None:
     trs = sorted({f"{timing.tr:g} s (from {timing.origin})" for timing in timings})
     notes.append(f"The repetition time is {listing(trs)}. Events are delayed by {task.hrf_delay:g} s.")
     if starts := sorted({timing.start for timing in timings} - {0}):
@@ -178,7 +179,9 @@ def _describe(task: TaskSettings, timings: Sequence[Timing], lost: Counter[str],
     removed = [] if task.detrend == "none" else [f"a {task.detrend} drift"]
     if removed := [*removed, *task.run_confounds]:
         notes.append(f"Removed from each run: its mean, {listing(removed, 30)}.")
-    if lost["contested"]:
-        notes.append(f"{lost['contested']} volumes are dropped because two conditions claim them.")
-    if lost["outside"]:
-        notes.append(f"{lost['outside']} events have no volume, as none was taken during them once delayed.")
+    if dropped["contested"]:
+        notes.append(f"{dropped['contested']} volumes are dropped because two conditions claim them.")
+    if dropped["outside"]:
+        notes.append(
+            f"{dropped['outside']} events have no volume, as none was taken during them once delayed."
+        )

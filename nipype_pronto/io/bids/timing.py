@@ -11,11 +11,10 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.locate import open_series
+from nipype_pronto.io.spaces import count_volumes, space_type
 from nipype_pronto.io.study.tables import read_text
 
 SHORTEST_TR, LONGEST_TR = 0.05, 30.0
-_PER_SECOND = {"sec": 1.0, "msec": 1e3, "usec": 1e6}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Timing:
 
 def read_timing(path: str, given_tr: float | None) -> Timing:
     """The timing of a run. Every source that states a TR must agree."""
-    image, n_volumes = open_series(path)
+    n_volumes = count_volumes(path)
     if n_volumes < 2:
         raise InputError(f"{path} has one volume, but with --events each image must be a whole run.")
     sidecar = _sidecar(Path(path))
@@ -55,7 +54,7 @@ def read_timing(path: str, given_tr: float | None) -> Timing:
     if (listed := sidecar.get("VolumeTiming")) is not None:
         return _listed_timing(path, n_volumes, listed, float(start), stated)
     # Programs that lose the TR leave 1 or nonsense in the header, so that cannot contradict another source.
-    header_tr = _header_tr(image)
+    header_tr = space_type(path).repetition_time(path)
     if header_tr and (not stated or (header_tr != 1 and _plausible(header_tr))):
         stated["the header"] = header_tr
     if not stated:
@@ -96,20 +95,6 @@ def _listed_timing(path: str, n_volumes: int, listed: Any, start: float, stated:
 
 def _plausible(tr: Any) -> bool:
     return isinstance(tr, int | float) and not isinstance(tr, bool) and SHORTEST_TR <= tr <= LONGEST_TR
-
-
-def _header_tr(image: Any) -> float | None:
-    header = image.header
-    if hasattr(header, "get_axis"):
-        axis = header.get_axis(0)
-        return float(axis.step) if getattr(axis, "unit", "") == "SECOND" else None
-    if not hasattr(header, "get_zooms"):
-        return None
-    tr = float(str(header.get_zooms()[3]))  # Through text, so that a float32 0.72 is 0.72.
-    unit = "msec" if "tr" in header.keys() else "unknown"  # noqa: SIM118  FreeSurfer counts milliseconds.
-    if hasattr(header, "get_xyzt_units"):
-        unit = {8: "sec", 16: "msec", 24: "usec"}.get(int(header["xyzt_units"]) & 56, "unknown")
-    return None if unit == "unknown" and tr == 1 else tr / _PER_SECOND.get(unit, 1.0)
 
 
 def bids_parts(path: Path) -> list[str]:

@@ -1,4 +1,20 @@
-"""Feature spaces. A new format is a subclass of `Space` in a file of its own, listed in `SPACES`."""
+"""Spaces: a file to a flat vector and back, and which features are neighbours.
+
+A new format is a subclass of `Space` in a file of its own, listed in `SPACES`.
+
+Modules
+-------
+base
+    `Space`, the contract.
+volume, surface, cifti, array, columns
+    One space each.
+nifti, orientation, grid
+    For volumes: reading voxels, checking the sform and qform, and matching or resampling grids.
+mesh, contacts
+    Cortical meshes, and the faces and triangles at which features touch.
+series
+    Telling arrays of time series from arrays of features.
+"""
 
 from typing import Any
 
@@ -11,7 +27,7 @@ from nipype_pronto.io.spaces.surface import SurfaceSpace
 from nipype_pronto.io.spaces.volume import VolumeSpace
 from nipype_pronto.io.study.sources import ModalitySource
 
-__all__ = ["SPACES", "Space", "open_space", "space_from_json", "space_type"]
+__all__ = ["SPACES", "Space", "count_volumes", "open_space", "space_from_json", "space_type"]
 
 # The first to claim a file gets it.
 SPACES: tuple[type[Space], ...] = (CiftiSpace, SurfaceSpace, VolumeSpace, ArraySpace, ColumnSpace)
@@ -23,16 +39,27 @@ def space_type(path: str) -> type[Space]:
     for space in SPACES:
         if space.claims(path):
             return space
-    raise InputError(
-        f"{path} is not of a known format. Give NIfTI, Analyze, MGH, GIFTI or CIFTI files, "
-        "or arrays as .npy, .mat or text."
-    )
+    formats = "; ".join(space.formats for space in SPACES if space.formats)
+    raise InputError(f"{path} is not of a known format. Give one of: {formats}.")
+
+
+def count_volumes(path: str) -> int:
+    """How many volumes or maps a file of any known format holds."""
+    return space_type(path).count_volumes(path)
 
 
 def open_space(modality: ModalitySource) -> Space:
-    """The space of a modality's first file, or of its columns.
+    """Find the space that a modality's samples lie in.
 
-    Unreadable files are passed over here, so that they can be listed beside all other problems.
+    Parameters
+    ----------
+    modality
+        Its files or columns.
+
+    Returns
+    -------
+    Space
+        That of the first readable file. Unreadable ones are listed later, with all other problems.
     """
     if modality.values is not None:
         return ColumnSpace(modality.columns)
@@ -50,7 +77,17 @@ def open_space(modality: ModalitySource) -> Space:
 
 
 def space_from_json(record: dict[str, Any]) -> Space:
-    """Rebuild a space from its `to_json`."""
+    """Rebuild a saved space.
+
+    Parameters
+    ----------
+    record
+        From `Space.to_json`.
+
+    Returns
+    -------
+    Space
+    """
     for space in SPACES:
         if space.kind == record["kind"]:
             return space.from_json(record)

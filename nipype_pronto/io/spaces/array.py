@@ -1,13 +1,13 @@
 """One array per sample, such as a connectivity matrix: .npy, .mat or text."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path, with_extension
 from nipype_pronto.io.spaces.columns import read_named, write_named
+from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.nifti import reading
 from nipype_pronto.io.spaces.series import time_axis
 
-ENDINGS = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d")
 ROUNDING = 1e-5
 MISSING = dict.fromkeys(("", "n/a", "NA"), "nan")
 
@@ -108,6 +108,8 @@ class ArraySpace(Space):
     """The names along the last axis, if the files have them."""
 
     kind = "array"
+    formats = "arrays as .npy, .mat or text"
+    endings = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d")
 
     @property
     def size(self) -> int:
@@ -122,25 +124,19 @@ class ArraySpace(Space):
         return [" x ".join(axis[at] for axis, at in zip(axes, place, strict=True)) for place in places]
 
     @classmethod
-    def claims(cls, path: str) -> bool:
-        return path.lower().endswith(ENDINGS)
-
-    @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         array, labels = _read_array(single_path(paths))
         return cls(array.shape, _is_symmetric(array), labels)
 
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(tuple(record["shape"]), record["symmetric"], tuple(record["labels"]))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "shape": list(self.shape),
-            "symmetric": self.symmetric,
-            "labels": list(self.labels),
-        }
+    def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
+        """The two nodes of each edge of a square matrix. A cell on the diagonal has one."""
+        if len(self.shape) != 2 or self.shape[0] != self.shape[1]:
+            return None
+        nodes = self.shape[0]
+        rows, columns = (
+            (ends[indices] for ends in _edges(nodes)) if self.symmetric else divmod(indices, nodes)
+        )
+        return np.column_stack([rows, np.where(rows == columns, -1, columns)]).astype(np.int32)
 
     def check_samples(self, paths: Sequence[str]) -> None:
         if len(self.shape) != 2 or self.shape[0] == self.shape[1]:
@@ -164,9 +160,9 @@ class ArraySpace(Space):
         if array.shape != self.shape:
             raise InputError(f"{path} has shape {array.shape}, where the first sample has {self.shape}.")
         if labels and self.labels and labels != self.labels:
-            found, wanted = next(pair for pair in zip(labels, self.labels, strict=True) if pair[0] != pair[1])
+            name, wanted = next(pair for pair in zip(labels, self.labels, strict=True) if pair[0] != pair[1])
             raise InputError(
-                f"{path} has {found!r} where {wanted!r} is expected. Use the same names and order."
+                f"{path} has {name!r} where {wanted!r} is expected. Use the same names and order."
             )
         return array
 

@@ -1,8 +1,8 @@
-"""What every kind of feature space does: files to flat vectors, and flat vectors back to files."""
+"""The space contract: a file to a flat vector and back, and which features are neighbours."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.nifti import reading
-from nipype_pronto.io.study.sources import listed
+from nipype_pronto.io.study.sources import SampleFile, listed
 
 FILES_NAMED = 5
 
@@ -20,22 +21,23 @@ Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Opened:
-    """A sample file that has passed the checks that are cheap."""
+class Reader:
+    """A sample file whose header has been checked, and whose values are not yet read."""
 
+    source: SampleFile
     read: Callable[[Ints | None], Iterable[Values]]
-    """Given positions in the flat vector, or None for all: every volume, as (k, positions) chunks."""
+    """Given (p,) positions in the flat vector, or None for all: every volume, as (k, p) chunks."""
     count: int | None = None
-    """Its volumes, if the header tells."""
+    """The number of volumes, if the header tells."""
     remarks: tuple[str, ...] = ()
-    """What the notes should say of it, in words that follow "3 file(s)"."""
+    """Warnings for the notes, worded to follow "3 file(s)"."""
     rounding: float = 0.0
-    """How far from 0 its background may be."""
+    """How far from 0 a stored zero may come back."""
 
 
 @dataclass(frozen=True)
 class Overlay:
-    """A mask or an atlas, laid on a space."""
+    """The values of a mask or an atlas at each position of a space."""
 
     values: Values
     """(size,), 0 where the file does not reach."""
@@ -46,12 +48,29 @@ class Overlay:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
 class Space(ABC):
-    """The meaning of each position in a sample's flat vector."""
+    """The layout that all samples of a modality share, such as a voxel grid or a mesh's vertices.
+
+    A space maps a file to a flat vector of `size` values (`load`) and back (`write`), and knows which
+    positions are neighbours (`contacts`). Masks, kernels, machines and tests see only the vectors.
+
+    To add a format, subclass this as a frozen dataclass and list it in `io.spaces.SPACES`. Set `kind`,
+    `formats` and `endings`, and define `size`, `from_files`, `load` and `write`; the rest has defaults.
+    The fields are all that defines the space. Saved models hold them by name, so names never change.
+
+    A file that is unreadable or lies in another space is an `InputError` that names it. Methods are
+    called from several threads at once.
+    """
 
     kind: ClassVar[str]
+    """Its name in saved models and in messages."""
     unit: ClassVar[str] = "features"
-    """What messages call the positions."""
+    """What messages call the positions, such as "voxels"."""
+    formats: ClassVar[str] = ""
+    """Its file formats in a sentence, for a user whose file is of none that is known."""
+    endings: ClassVar[tuple[str, ...]] = ()
+    """How the names of its files end, in lower case."""
 
     @property
     @abstractmethod
@@ -60,48 +79,106 @@ class Space(ABC):
 
     @classmethod
     @abstractmethod
-    def claims(cls, path: str) -> bool:
-        """Whether a sample, mask or atlas file is of this kind."""
-
-    @classmethod
-    @abstractmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
-        """The space of one sample."""
-
-    @classmethod
-    @abstractmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        """The inverse of `to_json`."""
-
-    @abstractmethod
-    def to_json(self) -> dict[str, Any]:
-        """All that defines the space, with its `kind`. Saved models hold this, so keys never change."""
-
-    @abstractmethod
-    def write(self, values: Values, stem: Path) -> list[Path]:
-        """Write a (size,) vector to `stem` plus the format's extension. Thread-safe."""
+        """The space of one sample, given as one path or as the left and the right hemisphere's."""
 
     @abstractmethod
     def load(self, paths: Sequence[str]) -> Values:
-        """(volumes, size): all of a sample file. It is an `InputError` if it lies in another space."""
+        """Read all of a sample file.
 
-    def open(self, paths: Sequence[str]) -> Opened:
-        """Check what can be checked at once. Formats with a header of their own check more."""
-        for path in paths:
+        Parameters
+        ----------
+        paths
+            One path, or the left and the right hemisphere's.
+
+        Returns
+        -------
+        ndarray
+            (volumes, size), of any real type.
+        """
+
+    @abstractmethod
+    def write(self, values: Values, stem: Path) -> list[Path]:
+        """Write a map in the samples' own format.
+
+        Parameters
+        ----------
+        values
+            (size,).
+        stem
+            The path without its extension.
+
+        Returns
+        -------
+        list of Path
+            The files written, such as one per hemisphere.
+        """
+
+    def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
+        """Say which features are neighbours, by the places at which they touch.
+
+        A voxel touches others at its 6 faces, a vertex at the triangles around it, and a connectome's
+        edge at its 2 nodes. This takes a few numbers per feature, where a list of neighbouring pairs
+        would take hundreds for each edge.
+
+        Parameters
+        ----------
+        indices
+            (p,) positions in the flat vector.
+        meshes
+            Cortical meshes by side, from `read_meshes`. One with other vertices is an `InputError`.
+
+        Returns
+        -------
+        ndarray or None
+            (p, m) int32: small non-negative ids, padded with -1. Two features are neighbours exactly
+            when they share an id. None if features have no neighbours, or some lack their mesh.
+        """
+        return None
+
+    @classmethod
+    def claims(cls, path: str) -> bool:
+        """Whether a sample, mask or atlas file is of this kind."""
+        return path.lower().endswith(cls.endings)
+
+    @classmethod
+    def count_volumes(cls, path: str) -> int:
+        """How many volumes or maps a file holds. Override it where a header tells."""
+        return len(cls.from_files([path]).load([path]))
+
+    @classmethod
+    def repetition_time(cls, path: str) -> float | None:
+        """The seconds between the volumes of a time series, if its header states them."""
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        """The `kind` and the fields, with lists for tuples."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {"kind": self.kind} | {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        values = (record[field.name] for field in fields(cls))
+        return cls(*(tuple(value) if isinstance(value, list) else value for value in values))
+
+    def open(self, source: SampleFile) -> Reader:
+        """Check that a sample's files exist. Override it to check a header, or to read in chunks."""
+        for path in source.paths:
             with reading(path):
                 Path(path).stat()
-        return Opened(lambda positions: [pick(self.load(paths), positions)])
+        return Reader(source, lambda positions: [pick(self.load(source.paths), positions)])
 
     def check_samples(self, paths: Sequence[str]) -> None:
-        """Refuse a study whose first few files do not hold features, if only their values can tell."""
+        """Raise if the values in a study's first few files cannot be features, as in a time series."""
         return
 
     def read_map(self, paths: Sequence[str | Path]) -> Values:
-        """(size,): what `write` wrote."""
+        """(size,) values, from the files that `write` returned."""
         return only_volume(self.load([str(path) for path in paths]), str(paths[0]))
 
     def overlay(self, path: str) -> Overlay:
-        """Read a mask or an atlas."""
+        """Read a mask or an atlas. Override it to resample, or to read region names."""
         return Overlay(only_volume(self.load([path]), path))
 
 

@@ -1,7 +1,7 @@
 """CIFTI-2: values on grayordinates, or on parcels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,11 +13,13 @@ import numpy as np
 from nibabel.cifti2.cifti2_axes import BrainModelAxis, from_index_mapping
 from nibabel.cifti2.parse_cifti2 import Cifti2Parser
 
+from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_path, with_extension
+from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles, voxel_faces
+from nipype_pronto.io.spaces.mesh import Mesh, cortex_side
 from nipype_pronto.io.spaces.nifti import Header, check_length, read_stored, reading
 
-ENDINGS = tuple(f".{grain}{content}.nii" for grain in "dp" for content in ("scalar", "label", "tseries"))
 HEADER_BYTES = 540
 CIFTI_EXTENSION = 32
 PLACES = re.compile(rb"<MatrixIndicesMap[^>]*AppliesToMatrixDimension=.1[\"']")
@@ -43,6 +45,12 @@ def _axis(places: str) -> Any:
 @lru_cache(maxsize=8)
 def _same_places(one: str, other: str) -> bool:
     return one == other or bool(_axis(one) == _axis(other))
+
+
+def _map_axis(path: str) -> Any:
+    """nibabel's description of a file's maps: their names, label tables or times."""
+    with reading(path, "CIFTI-2"):
+        return nb.Cifti2Image.from_filename(path).header.get_axis(0)
 
 
 def _read(path: str) -> tuple[str, Values]:
@@ -73,6 +81,8 @@ class CiftiSpace(Space):
 
     kind = "cifti"
     unit = "grayordinates"
+    formats = "CIFTI"
+    endings = (".dscalar.nii", ".dlabel.nii", ".dtseries.nii", ".pscalar.nii", ".plabel.nii", ".ptseries.nii")
 
     @property
     def axis(self) -> Any:
@@ -84,19 +94,34 @@ class CiftiSpace(Space):
         return len(self.axis)
 
     @classmethod
-    def claims(cls, path: str) -> bool:
-        return path.lower().endswith(ENDINGS)
-
-    @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         return cls(_read(single_path(paths))[0])
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(record["places"])
+    def count_volumes(cls, path: str) -> int:
+        with reading(path, "CIFTI-2"), Path(path).open("rb") as file:
+            return int(nb.Nifti2Header(file.read(HEADER_BYTES)).get_data_shape()[-2])
 
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "places": self.places}
+    @classmethod
+    def repetition_time(cls, path: str) -> float | None:
+        axis = _map_axis(path)
+        return float(axis.step) if getattr(axis, "unit", "") == "SECOND" else None
+
+    def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
+        """Triangles in the cortex, and voxel faces within each subcortical structure. Parcels have none."""
+        if not isinstance(axis := self.axis, BrainModelAxis):
+            return None
+        parts, names = [], axis.name[indices]
+        for name in np.unique(names).tolist():
+            rows = np.flatnonzero(names == name)
+            if name not in axis.nvertices:
+                ids = voxel_faces(tuple(axis.voxel[indices[rows]].T), axis.volume_shape)
+            elif mesh := (meshes or {}).get(cortex_side(name) or ""):
+                ids = vertex_triangles(mesh, axis.vertex[indices[rows]], axis.nvertices[name], name)
+            else:
+                return None
+            parts.append((rows, ids))
+        return join_contacts(parts, len(indices))
 
     def load(self, paths: Sequence[str]) -> Values:
         places, values = _read(single_path(paths))
@@ -114,8 +139,7 @@ class CiftiSpace(Space):
         places, maps = _read(path)
         names, notes = {}, []
         if path.lower().endswith("label.nii"):
-            with reading(path, "CIFTI-2"):
-                labels = nb.Cifti2Image.from_filename(path).header.get_axis(0)
+            labels = _map_axis(path)
             names = {int(code): name for code, (name, _) in labels.label[0].items()}
             if len(maps) > 1:
                 notes.append(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -42,19 +42,8 @@ class ColumnSpace(Space):
         return len(self.names)
 
     @classmethod
-    def claims(cls, path: str) -> bool:
-        return False
-
-    @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         raise TypeError("Columns have no files.")
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(tuple(record["names"]))
-
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "names": list(self.names)}
 
     def load(self, paths: Sequence[str]) -> Values:
         raise InputError(f"{paths[0]} is a file, but columns of the table are expected. Use --features.")

@@ -61,44 +61,44 @@ def _is_invertible(grid: Grid) -> bool:
     return bool(np.isfinite(grid.affine).all() and np.linalg.matrix_rank(grid.affine[:3, :3]) == 3)
 
 
-@dataclass(frozen=True)
-class Turn:
-    """The swaps and flips of axes that bring one grid nearest to another."""
-
-    axes: tuple[int, ...]
-    """For each axis of the target, the source's."""
-    steps: tuple[int, ...]
-    """For each axis of the target, 1 or -1."""
-    gap: float
-    """The largest distance left between matching corners, in mm; infinite if the shapes differ."""
-    exact: bool
-
-    @property
-    def moves(self) -> bool:
-        return (self.axes, self.steps) != ((0, 1, 2), (1, 1, 1))
-
-    def apply(self, volumes: Values, source: Grid) -> Values:
-        """(k, voxels) on the source, as (k, voxels) on the target."""
-        if not self.moves:
-            return volumes
-        boxes = volumes.reshape(-1, *source.shape[::-1]).transpose(0, *(3 - axis for axis in self.axes[::-1]))
-        return boxes[:, :: self.steps[2], :: self.steps[1], :: self.steps[0]].reshape(len(volumes), -1)
+@lru_cache(maxsize=64)
+def _matching_axes(source: Grid, target: Grid) -> tuple[list[int], list[int]]:
+    """For each axis of the target: the source's most nearly parallel axis, and -1 if that is flipped."""
+    directions = np.linalg.solve(source.affine, target.affine)[:3, :3]
+    axes = np.abs(directions).argmax(axis=0)
+    return axes.tolist(), np.where(directions[axes, range(3)] < 0, -1, 1).tolist()
 
 
 @lru_cache(maxsize=64)
-def find_turn(source: Grid, target: Grid) -> Turn:
-    """Match two grids by the positions of their outer corners."""
-    directions = np.linalg.solve(source.affine, target.affine)[:3, :3]
-    axes = np.abs(directions).argmax(axis=0)
-    steps = np.where(directions[axes, range(3)] < 0, -1, 1)
-    gap = np.inf
-    if len(set(axes)) == 3 and tuple(source.shape[axis] for axis in axes) == target.shape:
-        corners = np.array(list(product(*((-0.5, n - 0.5) for n in target.shape), [1])))
-        matching = corners.copy()
-        matching[:, axes] = np.where(steps < 0, np.subtract(target.shape, 1) - corners[:, :3], corners[:, :3])
-        gap = float(np.linalg.norm(corners @ target.affine.T - matching @ source.affine.T, axis=1).max())
-    exact = bool(gap <= TOLERANCE_VOXELS * target.voxel_sizes.min())
-    return Turn(tuple(axes.tolist()), tuple(steps.tolist()), gap, exact)
+def corner_distance(source: Grid, target: Grid) -> float:
+    """The most mm between matching outer corners, after any swaps and flips. Infinite if shapes differ."""
+    axes, steps = _matching_axes(source, target)
+    if len(set(axes)) < 3 or tuple(source.shape[axis] for axis in axes) != target.shape:
+        return np.inf
+    corners = np.array(list(product(*((-0.5, n - 0.5) for n in target.shape), [1])))
+    matching, flipped = corners.copy(), np.subtract(target.shape, 1) - corners[:, :3]
+    matching[:, axes] = np.where(np.less(steps, 0), flipped, corners[:, :3])
+    return float(np.linalg.norm(corners @ target.affine.T - matching @ source.affine.T, axis=1).max())
+
+
+@lru_cache(maxsize=64)
+def same_voxels(source: Grid, target: Grid) -> bool:
+    """Whether two grids have the same voxels, perhaps stored in another order."""
+    return bool(corner_distance(source, target) <= TOLERANCE_VOXELS * target.voxel_sizes.min())
+
+
+def same_orientation(source: Grid, target: Grid) -> bool:
+    """Whether no axis is swapped or flipped."""
+    return _matching_axes(source, target) == ([0, 1, 2], [1, 1, 1])
+
+
+def reorient(volumes: Values, source: Grid, target: Grid) -> Values:
+    """(k, voxels) in the source's order, as (k, voxels) in that of a target with the same voxels."""
+    if same_orientation(source, target):
+        return volumes
+    axes, steps = _matching_axes(source, target)
+    boxes = volumes.reshape(-1, *source.shape[::-1]).transpose(0, *(3 - axis for axis in axes[::-1]))
+    return boxes[:, :: steps[2], :: steps[1], :: steps[0]].reshape(len(volumes), -1)
 
 
 def resample(values: Values, source: Grid, target: Grid) -> Values:

@@ -1,4 +1,4 @@
-"""Cortical meshes."""
+"""Cortical meshes, from GIFTI and FreeSurfer files."""
 
 import re
 from collections.abc import Sequence
@@ -10,34 +10,48 @@ import nibabel as nb
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.nifti import reading
-from nipype_pronto.io.spaces.surface import STRUCTURE
+from nipype_pronto.io.study.hemispheres import SIDES, hemisphere_paths, named_side
 
-SIDES = ("left", "right")
+__all__ = ["SIDES", "STRUCTURE", "Mesh", "cortex_side", "read_mesh", "read_meshes"]
+
+STRUCTURE = "AnatomicalStructurePrimary"
 
 
 @dataclass(frozen=True)
 class Mesh:
+    """One hemisphere's surface."""
+
     points: Floats
+    """(vertices, 3) coordinates."""
     faces: Ints
+    """(triangles, 3) indices into `points`."""
 
 
 def read_meshes(paths: Sequence[str]) -> dict[str, Mesh]:
-    """By side. Files that do not tell theirs are taken as left and then right."""
-    filled = [
-        [str(path).replace("{hemi}", mark) for mark in marks]
-        for path in paths
-        for marks in [("L", "lh", "left"), ("R", "rh", "right")][: 1 + ("{hemi}" in str(path))]
-    ]
-    found = [read_mesh(next((one for one in some if Path(one).exists()), some[0])) for some in filled]
-    meshes = {side or usual: mesh for (mesh, side), usual in zip(found, SIDES, strict=False)}
-    if len(meshes) < len(found):
+    """Read the meshes of one or both hemispheres.
+
+    Parameters
+    ----------
+    paths
+        GIFTI or FreeSurfer files, or one path with `{hemi}`. Files that do not tell their side are taken
+        as left and then right.
+
+    Returns
+    -------
+    dict
+        A `Mesh` under "left", "right" or both.
+    """
+    read = [read_mesh(one) for path in paths for one in hemisphere_paths(str(path))]
+    meshes = {side or usual: mesh for (mesh, side), usual in zip(read, SIDES, strict=False)}
+    if len(meshes) < len(read):
         raise InputError(f"--mesh is {', '.join(map(str, paths))}. Give one file for each hemisphere.")
     return meshes
 
 
 def read_mesh(path: str) -> tuple[Mesh, str | None]:
-    words = set(re.split(r"[._-]", Path(path).name.lower()))
-    side = next((side for side in SIDES if words & {side, side[0], side[0] + "h"}), None)
+    """A mesh, and its side if its metadata or its name tells."""
+    name = Path(path).name
+    side = named_side(re.split(r"[._-]", f"{name.lower()}.{name.upper()}"))
     with reading(path, "a GIFTI or FreeSurfer mesh"):
         if path.lower().endswith((".gii", ".gii.gz")):
             image = nb.GiftiImage.from_filename(path)
@@ -48,7 +62,7 @@ def read_mesh(path: str) -> tuple[Mesh, str | None]:
 
 
 def cortex_side(structure: str) -> str | None:
-    """Of a GIFTI or CIFTI name for a cortex."""
+    """The side of a GIFTI or CIFTI structure such as `CortexLeft`. None if it is not a cortex."""
     return next(
         (side for side in SIDES if structure.lower().replace("_", "").endswith("cortex" + side)), None
     )

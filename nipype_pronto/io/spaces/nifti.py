@@ -31,6 +31,8 @@ MGH_ENDINGS = (".mgh", ".mgz")
 NIFTI1_BYTES = 352
 SCANNER, ALIGNED = 1, 2
 LENGTH_UNITS = {1: "meter", 2: "mm", 3: "micron"}
+TIME_UNITS = {8: 1.0, 16: 1e3, 24: 1e6}
+"""How many of each NIfTI unit make a second."""
 
 
 @contextmanager
@@ -67,7 +69,7 @@ class Header:
     length_unit: str = "unknown"
     """Of the affine, by nibabel's name."""
     remarks: tuple[str, ...] = ()
-    """What leaves its orientation in doubt."""
+    """Warnings about its orientation, from `orientation_remarks`."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -111,6 +113,17 @@ def read_header(path: str) -> Header:
             raise ValueError(f"its shape {header.shape} is past the limit of {MOST_VOXELS:,} voxels")
     check_length(header)
     return header
+
+
+def read_repetition_time(path: str) -> float | None:
+    """The seconds between the volumes of a 4-D file. A step of 1 with no unit states nothing."""
+    with reading(path):
+        header: Any = nb.load(path).header
+        step = float(str(header.get_zooms()[3]))  # Through text, so that a float32 0.72 is 0.72.
+    if isinstance(header, MGHHeader):  # FreeSurfer counts milliseconds.
+        return step / 1e3
+    per_second = TIME_UNITS.get(int(header["xyzt_units"]) & 56) if "xyzt_units" in header else None
+    return None if per_second is None and step == 1 else step / (per_second or 1)
 
 
 def check_length(header: Header) -> None:

@@ -28,19 +28,19 @@ def time_axis(arrays: Sequence[Floats]) -> int | None:
         Two or more 2-D arrays. Where their shapes differ, the part that all have is compared.
     """
     rows, columns = np.min([array.shape for array in arrays], axis=0)
-    found = {}
+    smoothness = {}
     for axis, (times, parcels) in enumerate([(rows, columns), (columns, rows)]):
         if times < FEWEST_TIMES:
             continue
         series = [_unit_columns(np.moveaxis(array[:rows, :columns], axis, 0)) for array in arrays]
-        if not (live := np.mean([np.sum(one**2) for one in series])):
+        if not (n_varying := np.mean([np.sum(one**2) for one in series])):
             continue
-        shared = np.median([np.sum(one * other) for one, other in pairwise(series)]) / live
-        smooth = np.mean([np.sum(one[1:] * one[:-1]) for one in series]) / live
+        shared = np.median([np.sum(one * other) for one, other in pairwise(series)]) / n_varying
+        smooth = np.mean([np.sum(one[1:] * one[:-1]) for one in series]) / n_varying
         large = times >= max(LARGE[0], parcels) and parcels >= LARGE[1]
         if shared < SHARED and (smooth > SMOOTH or large):
-            found[axis] = smooth
-    return max(found, key=found.__getitem__, default=None)
+            smoothness[axis] = smooth
+    return max(smoothness, key=smoothness.__getitem__, default=None)
 
 
 def _unit_columns(array: Floats) -> Floats:

@@ -1,54 +1,33 @@
 """Values on the vertices of one or both hemispheres: GIFTI, or FreeSurfer overlays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import nibabel as nb
 import numpy as np
 from isal import igzip
 
+from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, with_extension
-from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_stored, reading
+from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles
+from nipype_pronto.io.spaces.mesh import STRUCTURE, Mesh, cortex_side
+from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time, read_stored, reading
+from nipype_pronto.io.study.hemispheres import HEMI, MARKS, SIDES, hemisphere_paths, named_side
 
-STRUCTURE = "AnatomicalStructurePrimary"
-SIDES = {"CortexLeft": ("L", "lh"), "CortexRight": ("R", "rh")}
-BOTH = tuple(SIDES)
+CORTEX = {"left": "CortexLeft", "right": "CortexRight"}
 NO_REGION = re.compile(r"unknown|background|medial.?wall|\?\?\?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Hemisphere:
-    """One file's contents."""
-
-    path: str
-    values: Values
-    """(maps, vertices)."""
-    structure: str
-    """GIFTI's name for it, from the file or else the file's name; empty if neither tells."""
-    names: dict[int, str]
-
-
-def hemisphere_paths(pattern: str, structures: Sequence[str] = BOTH) -> list[str]:
-    """Fill `{hemi}` with L and R, or with lh and rh: whichever exists."""
-    if "{hemi}" not in pattern:
-        return [pattern]
-    if not set(structures) <= set(SIDES):
-        raise InputError(
-            f"The samples do not say which hemisphere they are. Fill in the {{hemi}} of {pattern}."
-        )
-    choices = [[pattern.replace("{hemi}", side) for side in SIDES[structure]] for structure in structures]
-    return [long if Path(long).exists() else short for short, long in choices]
-
-
-def _read_hemisphere(path: str) -> Hemisphere:
-    sides = set(re.split(r"[._]", Path(path).name.replace("hemi-", "")))
-    named = [structure for structure, marks in SIDES.items() if sides & set(marks)]
-    structure, names = named[0] if len(named) == 1 else "", {}
+def _read_hemisphere(path: str) -> tuple[Values, str, dict[int, str]]:
+    """A file's (maps, vertices) values, its GIFTI structure (empty if unknown), and its regions' names."""
+    # In a sample's name, "left" is as likely to be a condition as a hemisphere.
+    words = set(re.split(r"[._]", Path(path).name.replace("hemi-", ""))) - set(SIDES)
+    structure, names = CORTEX.get(named_side(words) or "", ""), {}
     with reading(path, "values on a surface"):
         if path.lower().endswith(".annot"):
             labels, _, texts = nb.freesurfer.read_annot(path)
@@ -72,7 +51,7 @@ def _read_hemisphere(path: str) -> Hemisphere:
             if prod(header.shape[1:]) > 1:
                 raise InputError(f"{path} is a volume of shape {header.shape}, but a surface is expected.")
             values = header.scaled(np.concatenate(list(read_stored(header))))
-    return Hemisphere(path, values, structure, names)
+    return values, structure, names
 
 
 def _narrow(values: Values) -> Values:
@@ -88,11 +67,16 @@ class SurfaceSpace(Space):
     """A flat vector is the left hemisphere's vertices and then the right's, or one hemisphere's."""
 
     sizes: tuple[int, ...]
+    """The vertices of each hemisphere."""
     structures: tuple[str, ...]
+    """GIFTI's name for each, or an empty one if the files do not tell."""
     extension: str
+    """Of the maps."""
 
     kind = "surface"
     unit = "vertices"
+    formats = "GIFTI or FreeSurfer overlays"
+    endings = (".gii", ".annot")
 
     @property
     def size(self) -> int:
@@ -101,66 +85,83 @@ class SurfaceSpace(Space):
     @classmethod
     def claims(cls, path: str) -> bool:
         if path.lower().endswith(MGH_ENDINGS):
-            return "{hemi}" in path or read_header(path).shape[1:] == (1, 1)
-        return path.lower().endswith((".gii", ".annot"))
+            return HEMI in path or read_header(path).shape[1:] == (1, 1)
+        return super().claims(path)
 
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
-        parts = [_read_hemisphere(path) for path in paths]
+        values, structures, _ = zip(*map(_read_hemisphere, paths), strict=True)
         endings = (*MGH_ENDINGS, ".shape.gii")
         extension = next((ending for ending in endings if paths[0].lower().endswith(ending)), ".func.gii")
-        structures = BOTH if len(parts) == 2 else (parts[0].structure,)
-        return cls(tuple(part.values.shape[1] for part in parts), structures, extension)
+        sizes = tuple(part.shape[1] for part in values)
+        return cls(sizes, tuple(CORTEX.values()) if len(paths) == 2 else structures, extension)
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(tuple(record["sizes"]), tuple(record["structures"]), record["extension"])
+    def count_volumes(cls, path: str) -> int:
+        is_mgh = path.lower().endswith(MGH_ENDINGS)
+        return read_header(path).count if is_mgh else len(_read_hemisphere(path)[0])
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "sizes": list(self.sizes),
-            "structures": list(self.structures),
-            "extension": self.extension,
-        }
+    @classmethod
+    def repetition_time(cls, path: str) -> float | None:
+        return read_repetition_time(path) if path.lower().endswith(MGH_ENDINGS) else None
+
+    def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
+        """The triangles around each vertex. If the side is unknown, there must be just one mesh."""
+        if not meshes:
+            return None
+        only_side = next(iter(meshes)) if len(meshes) == 1 else None
+        parts = []
+        for start, size, structure in zip((0, self.sizes[0]), self.sizes, self.structures, strict=False):
+            if len(rows := np.flatnonzero((start <= indices) & (indices < start + size))):
+                side = cortex_side(structure) if structure else only_side
+                if side is None or side not in meshes:
+                    return None
+                name = f"the {side} hemisphere"
+                parts.append((rows, vertex_triangles(meshes[side], indices[rows] - start, size, name)))
+        return join_contacts(parts, len(indices))
 
     def split(self, values: Values) -> list[Values]:
         """A (size,) vector, by hemisphere."""
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
-    def _read(self, paths: Sequence[str]) -> list[Hemisphere]:
+    def _read(self, paths: Sequence[str]) -> tuple[Values, tuple[dict[int, str], ...]]:
+        """(maps, size) values, and each file's region names."""
         if len(paths) != len(self.sizes):
             raise InputError(
                 f"{paths[0]} gives {len(paths)} hemisphere(s), where {len(self.sizes)} are expected. "
-                "Write {hemi} in a path to stand for both L and R, or lh and rh."
+                "Write {hemi} in a path to stand for both, as L and R, lh and rh, or left and right."
             )
-        parts = [_read_hemisphere(path) for path in paths]
-        for part, size, structure in zip(parts, self.sizes, self.structures, strict=True):
-            if part.values.shape[1] != size:
+        parts, structures, names = zip(*map(_read_hemisphere, paths), strict=True)
+        for at, (path, part) in enumerate(zip(paths, parts, strict=True)):
+            if part.shape[1] != self.sizes[at]:
                 raise InputError(
-                    f"{part.path} has {part.values.shape[1]:,} vertices, where {size:,} are expected. "
+                    f"{path} has {part.shape[1]:,} vertices, where {self.sizes[at]:,} are expected. "
                     "Resample all files to one mesh."
                 )
-            if {part.structure, structure} == set(SIDES):
-                raise InputError(f"{part.path} is {part.structure}, where {structure} is expected.")
-            if len(part.values) != len(parts[0].values):
-                raise InputError(f"{part.path} and {paths[0]} must hold the same number of maps.")
-        return parts
+            if {structures[at], self.structures[at]} == set(CORTEX.values()):
+                raise InputError(f"{path} is {structures[at]}, where {self.structures[at]} is expected.")
+            if len(part) != len(parts[0]):
+                raise InputError(f"{path} and {paths[0]} must hold the same number of maps.")
+        return np.hstack(parts), names
 
     def load(self, paths: Sequence[str]) -> Values:
-        return np.hstack([part.values for part in self._read(paths)])
+        return self._read(paths)[0]
 
     def overlay(self, path: str) -> Overlay:
-        parts = self._read(hemisphere_paths(path, self.structures))
-        values = np.concatenate([only_volume(part.values, part.path) for part in parts])
-        return Overlay(values, tuple(part.names for part in parts))
+        sides = [side for side in map(cortex_side, self.structures) if side]
+        if HEMI in path and not sides:
+            raise InputError(
+                f"The samples do not say which hemisphere they are. Fill in the {HEMI} of {path}."
+            )
+        values, names = self._read(hemisphere_paths(path, sides))
+        return Overlay(only_volume(values, path), names)
 
     def write(self, values: Values, stem: Path) -> list[Path]:
-        paths = []
+        paths: list[Path] = []
         for part, structure in zip(self.split(_narrow(values)), self.structures, strict=True):
             words = stem.name.split("_")
             if len(self.sizes) == 2:
-                words.insert(-1, f"hemi-{SIDES[structure][0]}")
+                words.insert(-1, f"hemi-{MARKS[SIDES[len(paths)]][0]}")
             paths.append(with_extension(stem.with_name("_".join(words)), self.extension))
             paths[-1].write_bytes(self._encode(part, structure))
         return paths

@@ -1,6 +1,6 @@
 """Volumes: NIfTI, Analyze and MGH in, compressed NIfTI out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import isfinite, log, prod
@@ -15,8 +15,8 @@ from nibabel.spatialimages import HeaderDataError
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import (
-    Opened,
     Overlay,
+    Reader,
     Space,
     Values,
     expect_one_volume,
@@ -25,10 +25,20 @@ from nipype_pronto.io.spaces.base import (
     single_path,
     with_extension,
 )
-from nipype_pronto.io.spaces.grid import MM_PER_UNIT, Grid, find_turn, resample
-from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, Header, read_header, read_stored
+from nipype_pronto.io.spaces.contacts import voxel_faces
+from nipype_pronto.io.spaces.grid import (
+    MM_PER_UNIT,
+    Grid,
+    corner_distance,
+    reorient,
+    resample,
+    same_orientation,
+    same_voxels,
+)
+from nipype_pronto.io.spaces.mesh import Mesh
+from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, Header, read_header, read_repetition_time, read_stored
+from nipype_pronto.io.study.sources import SampleFile
 
-ENDINGS = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz", *MGH_ENDINGS)
 REORIENTED = "with flipped or swapped axes were reoriented to match the first, without loss"
 
 
@@ -44,6 +54,8 @@ class VolumeSpace(Space):
 
     kind = "volume"
     unit = "voxels"
+    formats = "NIfTI, Analyze or MGH volumes"
+    endings = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz", *MGH_ENDINGS)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,10 +68,6 @@ class VolumeSpace(Space):
     @property
     def size(self) -> int:
         return prod(self.shape)
-
-    @classmethod
-    def claims(cls, path: str) -> bool:
-        return path.lower().endswith(ENDINGS)
 
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
@@ -82,6 +90,18 @@ class VolumeSpace(Space):
             "length_unit": self.length_unit,
         }
 
+    @classmethod
+    def count_volumes(cls, path: str) -> int:
+        return read_header(path).count
+
+    @classmethod
+    def repetition_time(cls, path: str) -> float | None:
+        return read_repetition_time(path)
+
+    def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints:
+        """The 6 faces of each voxel."""
+        return voxel_faces(np.unravel_index(indices, self.shape, order="F"), self.shape)
+
     def _grid_of(self, header: Header) -> Grid:
         """A file's grid. Where it or the samples state no unit, the field of view tells which is meant."""
         grid, factor = Grid.of(header), MM_PER_UNIT[self.length_unit] / MM_PER_UNIT[header.length_unit]
@@ -95,34 +115,34 @@ class VolumeSpace(Space):
             f"{self.grid.width:.4g} mm wide. Correct xyzt_units in the header that is wrong."
         )
 
-    def open(self, paths: Sequence[str]) -> Opened:
-        header = read_header(single_path(paths))
-        grid = self._grid_of(header)
-        turn = find_turn(grid, self.grid)
-        if not turn.exact:
-            gap = f" Corners are up to {turn.gap:.3g} mm apart." if isfinite(turn.gap) else ""
+    def open(self, source: SampleFile) -> Reader:
+        header = read_header(path := single_path(source.paths))
+        if not same_voxels(grid := self._grid_of(header), self.grid):
+            distance = corner_distance(grid, self.grid)
+            gap = f" Corners are up to {distance:.3g} mm apart." if isfinite(distance) else ""
             raise InputError(
-                f"{paths[0]} is on another grid: {grid}, where the training images have {self.grid}."
+                f"{path} is on another grid: {grid}, where the training images have {self.grid}."
                 f"{gap} Resample all images to one grid."
             )
 
         def read(positions: Ints | None) -> Iterator[Values]:
             for stored in read_stored(header):
-                yield header.scaled(pick(turn.apply(stored, grid), positions))
+                yield header.scaled(pick(reorient(stored, grid, self.grid), positions))
 
-        return Opened(read, header.count, header.remarks + (REORIENTED,) * turn.moves, header.rounding)
+        remarks = header.remarks if same_orientation(grid, self.grid) else (*header.remarks, REORIENTED)
+        return Reader(source, read, header.count, remarks, header.rounding)
 
     def load(self, paths: Sequence[str]) -> Values:
-        return np.concatenate(list(self.open(paths).read(None)))
+        return np.concatenate(list(self.open(SampleFile(tuple(paths), rows=())).read(None)))
 
     def overlay(self, path: str) -> Overlay:
         header = read_header(path)
         expect_one_volume(header.count, path)
         grid, notes = self._grid_of(header), remark_notes([(path, header.remarks)])
         (stored,) = read_stored(header)
-        values, turn = header.scaled(stored), find_turn(grid, self.grid)
-        if turn.exact:
-            return Overlay(turn.apply(values, grid)[0], notes=notes)
+        values = header.scaled(stored)
+        if same_voxels(grid, self.grid):
+            return Overlay(reorient(values, grid, self.grid)[0], notes=notes)
         resampled, codes = resample(values[0], grid, self.grid), np.unique(values[values != 0])
         if np.nan_to_num(codes).any() and not np.nan_to_num(resampled).any():
             raise InputError(

@@ -35,9 +35,20 @@ def atlas_fits(path: str | Path, space: Space) -> bool:
 
 
 def read_atlas(path: str | Path, labels: str | Path | None, space: Space, indices: Ints) -> Atlas:
-    """Assign the features at `indices` to regions. Code 0 and NaN are background.
+    """Assign features to an atlas's regions. Code 0 and NaN are background.
 
-    Names come from `labels`, or else from the atlas itself or a file beside it.
+    Parameters
+    ----------
+    path
+        The atlas. A volume on another grid is resampled by nearest neighbour.
+    labels
+        A file of region names. If None, they come from the atlas itself or a file beside it.
+    space, indices
+        The samples' space, and the (p,) positions of the features there.
+
+    Returns
+    -------
+    Atlas
     """
     path = str(path)
     if not atlas_fits(path, space):
@@ -53,14 +64,14 @@ def read_atlas(path: str | Path, labels: str | Path | None, space: Space, indice
     if isinstance(space, SurfaceSpace) and len(space.sizes) == 2:
         names, step = _separate_hemispheres(space.split(codes), tables, names)
         notes += [f"Both hemispheres use the same codes, so {step:,} was added to the right's."] * bool(step)
-    drawn = _drawn_codes(codes, overlay, path)
+    in_file = _codes_in_file(codes, overlay, path)
     present, region_of = np.unique(codes[indices], return_inverse=True)
     inside = present != 0
     if not inside.any():
         raise InputError(f"No region of the atlas {path} holds a feature. Check that it overlaps the mask.")
     region_of = np.where(inside, np.cumsum(inside) - 1, -1)[region_of]
     used = present[inside].tolist()
-    empty = [names.get(code, f"Region {code}") for code in sorted(drawn - {0, *used})]
+    empty = [names.get(code, f"Region {code}") for code in sorted(in_file - {0, *used})]
     if names and (unnamed := [str(code) for code in used if code not in names]):
         notes.append(f"{len(unnamed)} region(s) have no name in {labels or path}: {', '.join(unnamed[:10])}.")
     if empty:
@@ -86,10 +97,10 @@ def _whole_numbers(values: Values, path: str) -> Ints:
     return values.astype(np.int64)
 
 
-def _drawn_codes(codes: Ints, overlay: Overlay, path: str) -> set[int]:
+def _codes_in_file(codes: Ints, overlay: Overlay, path: str) -> set[int]:
     """The codes in the file. A table of names may list many that are not."""
-    drawn = codes[codes != 0] if overlay.codes is None else _whole_numbers(overlay.codes, path)
-    return set(np.unique(drawn).tolist())
+    in_file = codes[codes != 0] if overlay.codes is None else _whole_numbers(overlay.codes, path)
+    return set(np.unique(in_file).tolist())
 
 
 def _separate_hemispheres(

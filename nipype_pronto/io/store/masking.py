@@ -20,12 +20,19 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.spaces import open_space
-from nipype_pronto.io.spaces.base import Opened, Values
+from nipype_pronto.io.spaces.base import Reader, Values
 from nipype_pronto.io.store.masks import read_mask
 from nipype_pronto.io.store.profiles import Profile, profile
-from nipype_pronto.io.store.reading import PROGRESS, Reader, header_notes, header_problems, open_sources
-from nipype_pronto.io.store.store import Batch, Shard
-from nipype_pronto.io.store.tiles import BATCH_ROWS, Entries, Tiles, pack
+from nipype_pronto.io.store.reading import (
+    PROGRESS,
+    cleaned_samples,
+    header_notes,
+    header_problems,
+    open_sources,
+    raw_samples,
+)
+from nipype_pronto.io.store.store import Shard
+from nipype_pronto.io.store.tiles import BATCH_ROWS, Batch, Entries, Tiles, pack
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 
 PILOT_SAMPLES = 3
@@ -34,7 +41,18 @@ BATCH_VALUES = 2**23
 
 
 def measure(modality: ModalitySource, mask: str | None, threshold: float | None) -> tuple[int, int]:
-    """The samples, and the most features there can be, from the first header and the mask."""
+    """Size a modality from its first header and its mask, without reading the samples.
+
+    Parameters
+    ----------
+    modality, mask, threshold
+        As for `mask_shard`.
+
+    Returns
+    -------
+    tuple of int
+        The number of samples, and the most features that there can be.
+    """
     space = open_space(modality)
     positions, _ = read_mask(mask, threshold, space)
     return modality.n_samples, space.size if positions is None else len(positions)
@@ -47,14 +65,29 @@ def mask_shard(
     folder: Path,
     shard: tuple[int, int] = (0, 1),
 ) -> Shard:
-    """Read part i of n of a modality's sources into files in `folder`."""
+    """Read a share of a modality's samples, and write their values inside the mask to disk.
+
+    Parameters
+    ----------
+    modality
+        Its files or columns.
+    mask, threshold
+        The mask's path, and the value above which it is inside. None for no mask, or a binary one.
+    folder
+        Where to write.
+    shard
+        (i, n): read part i of n, counted from 0.
+
+    Returns
+    -------
+    Shard
+        For `gather_shards`.
+    """
     space = open_space(modality)
     index, count = shard
     if (table := modality.values) is not None:
         everyone = tuple(range(len(table)))
-        readers = [
-            Reader(SampleFile((modality.name,), everyone, everyone), Opened(lambda _: [table], len(table)))
-        ]
+        readers = [Reader(SampleFile((modality.name,), everyone, everyone), lambda _: [table], len(table))]
         positions, notes = read_mask(None, None, space)
     else:
         # Every shard checks every header, so that all fail at once and with the whole list.
@@ -73,22 +106,24 @@ def mask_shard(
     folder.mkdir(parents=True, exist_ok=True)
     stem = folder.absolute() / f"shard{index}of{count}"
     with np.errstate(all="ignore"):
-        pilot = _run_pilot(readers, positions, exact=table is not None)
+        reference, non_finite, dense = _plan_storage(readers, positions, all_dense=table is not None)
     dtype = "float32" if table is None else "float64"
-    tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(pilot.dense), modality.n_samples, dtype)
-    rounded = any(reader.rounding for reader in readers)
-    writer = _Writer(pilot, positions, tiles, stem.with_suffix(".entries"), rounded)
-    tally = writer.write_all(mine)
+    tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(dense), modality.n_samples, dtype)
+    rounded = any(map(_rounding, readers))
+    writer = _ShardWriter(
+        reference, non_finite, dense, positions, tiles, stem.with_suffix(".entries"), rounded
+    )
+    totals = writer.write_all(mine)
     np.savez(
         stem.with_suffix(".npz"),
         positions=np.empty(0, np.intp) if positions is None else positions,
-        reference=pilot.reference,
-        dense=pilot.dense,
-        lost=pilot.lost,
-        sums=tally.sums.ravel()[: len(pilot.dense)],
-        varies=tally.varies.ravel()[: len(pilot.dense)],
-        background=tally.background,
-        profiles=np.array(tally.profiles, float),
+        reference=reference,
+        dense=dense,
+        non_finite=non_finite,
+        sums=totals.sums.ravel()[: len(dense)],
+        varies=totals.varies.ravel()[: len(dense)],
+        background=totals.background,
+        profiles=np.array(totals.profiles, float),
     )
     labels = modality.labels()
     return Shard(
@@ -98,29 +133,30 @@ def mask_shard(
         labels=tuple(labels[row] for row in rows),
         tiles=tiles,
         entries=str(writer.entries),
-        batches=tuple(tally.batches),
+        batches=tuple(totals.batches),
         arrays=str(stem.with_suffix(".npz")),
-        missing=tuple(tally.missing),
+        missing=tuple(totals.missing),
         notes=(*notes, *header_notes(readers)),
     )
 
 
-@dataclass(frozen=True)
-class _Pilot:
-    """What the first samples say about the m features in the mask. It is the same in every shard."""
-
-    reference: Values
-    """(m,) each feature's value in one of the samples, or 0 for residuals."""
-    lost: Bools
-    """(m,) not finite."""
-    dense: Ints
-    """The features that go into tiles."""
+def _rounding(reader: Reader) -> float:
+    """How far from 0 the background of a file's samples may be. Residuals have exact zeros."""
+    return reader.rounding if reader.source.nuisance is None else 0.0
 
 
-def _run_pilot(readers: Sequence[Reader], positions: Ints | None, exact: bool) -> _Pilot:
+def _plan_storage(
+    readers: Sequence[Reader], positions: Ints | None, all_dense: bool
+) -> tuple[Values, Bools, Ints]:
+    """Decide from the first samples how to store the m features in the mask. Every shard decides alike.
+
+    Returns the (m,) reference values (0 for residuals), which (m,) features are not finite, and the
+    indices of those that go into tiles.
+    """
+
     def first_samples(reader: Reader) -> list[Values]:
         try:
-            return list(islice(chain.from_iterable(reader.raw_chunks(positions)), PILOT_SAMPLES))
+            return list(islice(chain.from_iterable(raw_samples(reader, positions)), PILOT_SAMPLES))
         except InputError as error:
             problems.append(str(error))
             return []
@@ -130,26 +166,28 @@ def _run_pilot(readers: Sequence[Reader], positions: Ints | None, exact: bool) -
     samples = list(chain.from_iterable(map(first_samples, readers[:enough])))
     if not samples:
         raise_problems(problems)  # Otherwise they come up again, beside those of later files.
-    reference, lost = samples[0], ~np.isfinite(samples[0])
+    reference, non_finite = samples[0], ~np.isfinite(samples[0])
     varies = np.zeros(len(reference), bool)
     for sample in samples[1:]:
-        lost |= ~np.isfinite(sample)
+        non_finite |= ~np.isfinite(sample)
         varies |= sample != reference
         reference = np.minimum(reference, sample)  # Of lesion maps, this is nearly all 0.
-    dense = ~lost
-    if not exact and np.count_nonzero(varies & dense) < MOSTLY * np.count_nonzero(dense):
+    dense = ~non_finite
+    if not all_dense and np.count_nonzero(varies & dense) < MOSTLY * np.count_nonzero(dense):
         dense &= varies & (reference != 0)
     if any(reader.source.nuisance is not None for reader in readers):
         reference = np.zeros(len(reference), np.float32)
-    return _Pilot(reference, lost, np.flatnonzero(dense))
+    return reference, non_finite, np.flatnonzero(dense)
 
 
 @dataclass
-class _Tally:
-    """What some consecutive rows add up to."""
+class _Totals:
+    """Statistics of some consecutive rows. They are added in order, so threads change no digit."""
 
     sums: Floats
+    """(tiles, width) sums of the differences from the reference."""
     varies: Bools
+    """(tiles, width) whether any difference is not 0."""
     background: Bools
     """(m,) within rounding of 0 in every row. Empty if all files have exact zeros."""
     profiles: list[Profile] = field(default_factory=list)
@@ -157,7 +195,7 @@ class _Tally:
     missing: list[int] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
-    def add(self, other: "_Tally") -> None:
+    def add(self, other: "_Totals") -> None:
         self.sums += other.sums
         self.varies |= other.varies
         self.background &= other.background
@@ -167,22 +205,29 @@ class _Tally:
         self.problems += other.problems
 
 
-class _Writer:
+class _ShardWriter:
     """Turns samples into tiles and entries, on several threads."""
 
     def __init__(
-        self, pilot: _Pilot, positions: Ints | None, tiles: Tiles, entries: Path, rounded: bool
+        self,
+        reference: Values,
+        non_finite: Bools,
+        dense: Ints,
+        positions: Ints | None,
+        tiles: Tiles,
+        entries: Path,
+        rounded: bool,
     ) -> None:
-        self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, pilot.reference
+        self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, reference
         self.shape = (tiles.count, tiles.width)
-        self.dense = np.resize(pilot.dense, self.shape)
-        self.dense_reference = pilot.reference[self.dense]
-        self.size, self.rounded = len(pilot.reference), rounded
-        self.all_dense = len(pilot.dense) == self.size
+        self.dense = np.resize(dense, self.shape)
+        self.dense_reference = reference[self.dense]
+        self.size, self.rounded = len(reference), rounded
+        self.all_dense = len(dense) == self.size
         if self.all_dense and positions is not None:  # Pick straight into the padded tiles.
             self.positions = positions[self.dense.ravel()]
-        self.scattered = ~pilot.lost
-        self.scattered[pilot.dense] = False
+        self.scattered = ~non_finite
+        self.scattered[dense] = False
         self.any_scattered = bool(self.scattered.any())
         # Small studies get small batches, so that the threads finish together.
         self.batch_rows = int(np.clip(BATCH_VALUES // max(self.dense.size, 1), 1, BATCH_ROWS))
@@ -190,7 +235,7 @@ class _Writer:
         self.advance = counter(PROGRESS, tiles.rows)
         self.lock = Lock()
 
-    def write_all(self, readers: Sequence[Reader]) -> _Tally:
+    def write_all(self, readers: Sequence[Reader]) -> _Totals:
         Path(self.tiles.path).write_bytes(b"")
         self.entries.write_bytes(b"")
         jobs: list[tuple[int, list[Reader]]] = []
@@ -200,45 +245,43 @@ class _Writer:
                 jobs.append((row, []))
             jobs[-1][1].append(reader)
             row += len(reader.source.rows)
-        total = self._new_tally()
-        for tally in ordered_map(self._write_job, jobs):
+        overall = self._new_totals()
+        for totals in ordered_map(self._write_job, jobs):
             with np.errstate(all="ignore"):
-                total.add(tally)
-        raise_problems(total.problems)
-        return total
+                overall.add(totals)
+        raise_problems(overall.problems)
+        return overall
 
-    def _new_tally(self) -> _Tally:
-        return _Tally(
+    def _new_totals(self) -> _Totals:
+        return _Totals(
             np.zeros(self.shape), np.zeros(self.shape, bool), np.ones(self.size * self.rounded, bool)
         )
 
-    def _samples(self, readers: Iterable[Reader], tally: _Tally) -> Iterator[Values]:
+    def _samples(self, readers: Iterable[Reader], totals: _Totals) -> Iterator[Values]:
         for reader in readers:
             try:
-                for chunk in reader.chunks(self.positions, self.entries.parent):
+                for chunk in cleaned_samples(reader, self.positions, self.entries.parent):
                     if self.rounded:
-                        values = chunk[:, : self.size]
-                        tally.background &= ((values <= reader.rounding) & (values >= -reader.rounding)).all(
-                            axis=0
-                        )
+                        values, limit = chunk[:, : self.size], _rounding(reader)
+                        totals.background &= ((values <= limit) & (values >= -limit)).all(axis=0)
                     yield from chunk
             except InputError as error:
-                tally.problems.append(str(error))
+                totals.problems.append(str(error))
 
-    def _write_job(self, job: tuple[int, list[Reader]]) -> _Tally:
-        (first_row, readers), tally = job, self._new_tally()
-        samples = self._samples(readers, tally)
+    def _write_job(self, job: tuple[int, list[Reader]]) -> _Totals:
+        (first_row, readers), totals = job, self._new_totals()
+        samples = self._samples(readers, totals)
         buffer = np.empty((self.tiles.count, self.batch_rows, self.tiles.width), self.tiles.dtype)
         with np.errstate(all="ignore"):
             while entries := [
-                self._encode(sample, row, buffer[:, row], tally)
+                self._encode(sample, row, buffer[:, row], totals)
                 for row, sample in enumerate(islice(samples, self.batch_rows))
             ]:
-                self._flush(first_row, buffer[:, : len(entries)], np.concatenate(entries), tally)
+                self._flush(first_row, buffer[:, : len(entries)], np.concatenate(entries), totals)
                 first_row += len(entries)
-        return tally
+        return totals
 
-    def _encode(self, sample: Values, row: int, out: Floats, tally: _Tally) -> Entries:
+    def _encode(self, sample: Values, row: int, out: Floats, totals: _Totals) -> Entries:
         """Put a sample's dense differences in `out`, and return its others."""
         precision = np.result_type(sample, self.reference, self.tiles.dtype)
         if self.all_dense and len(sample) == self.dense.size:
@@ -247,7 +290,7 @@ class _Writer:
             dense = sample.take(self.dense, mode="wrap")
         np.subtract(dense, self.dense_reference, out=out, dtype=precision)
         finite = np.count_nonzero(np.isfinite(sample)) if sample.dtype.kind == "f" else len(sample)
-        tally.missing.append(len(sample) - int(finite))
+        totals.missing.append(len(sample) - int(finite))
         columns = np.empty(0, np.intp)
         if self.any_scattered:
             differs = sample != self.reference
@@ -255,16 +298,16 @@ class _Writer:
         others = sample[columns]
         differences = np.subtract(others, self.reference[columns], dtype=precision)
         # The rest of the sample is background, so its profile need not look there.
-        tally.profiles.append(profile(np.append(dense, others), np.append(out, differences)))
+        totals.profiles.append(profile(np.append(dense, others), np.append(out, differences)))
         return pack(columns, row, differences)
 
-    def _flush(self, first_row: int, batch: Floats, entries: Entries, tally: _Tally) -> None:
-        tally.sums += batch.sum(axis=1, dtype=np.float64)
-        tally.varies |= (batch != 0).any(axis=1)
+    def _flush(self, first_row: int, batch: Floats, entries: Entries, totals: _Totals) -> None:
+        totals.sums += batch.sum(axis=1, dtype=np.float64)
+        totals.varies |= (batch != 0).any(axis=1)
         self.tiles.write(first_row, batch)
         entries.sort(kind="stable")  # This kind merges the rows, each of which is in order.
         if len(entries):
             with self.lock, self.entries.open("ab") as file:
-                tally.batches.append(Batch(first_row, file.tell(), len(entries)))
+                totals.batches.append((first_row, file.tell(), len(entries)))
                 file.write(entries.data)
         self.advance(batch.shape[1])

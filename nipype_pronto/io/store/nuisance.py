@@ -35,41 +35,43 @@ def residuals(
     While QᵀY adds up, the wanted volumes wait in memory or, if many, in a nameless file in `scratch`.
     """
     wanted = np.isin(np.arange(len(basis)), volumes)
-    live = np.empty(0, np.intp)  # Features that have changed so far, in the order found.
+    varying = np.empty(0, np.intp)  # Features that have changed so far, in the order in which they did.
     fit, squares = np.empty((basis.shape[1], 0)), np.empty(0)
     waiting, start = [], 0
     with SpooledTemporaryFile(SPOOL_BYTES, dir=str(scratch) if scratch else None) as spool:
         for group in _groups(chunks):
             if not start:
                 first = group[0][0].copy()
-                still = np.ones(len(first), bool)
-            found = np.flatnonzero(still & np.any([(chunk != first).any(axis=0) for chunk in group], axis=0))
-            if len(found):
-                still[found] = False
-                live = np.concatenate([live, found])
-                fit, squares = np.pad(fit, ((0, 0), (0, len(found)))), np.pad(squares, (0, len(found)))
-                origin = first[live]
-            values = np.concatenate([pick(chunk, live) for chunk in group])
+                constant = np.ones(len(first), bool)
+            changed = np.flatnonzero(
+                constant & np.any([(chunk != first).any(axis=0) for chunk in group], axis=0)
+            )
+            if len(changed):
+                constant[changed] = False
+                varying = np.concatenate([varying, changed])
+                fit, squares = np.pad(fit, ((0, 0), (0, len(changed)))), np.pad(squares, (0, len(changed)))
+                origin = first[varying]
+            values = np.concatenate([pick(chunk, varying) for chunk in group])
             times = np.arange(start, start := start + len(values))
-            for strip in _strips(len(live)):
+            for strip in _strips(len(varying)):
                 change = np.subtract(values[:, strip], origin[strip], dtype=np.float64)
                 fit[:, strip] += basis[times].T @ change
                 squares[strip] += np.einsum("ij,ij->j", change, change)
             if wanted[times].any():
                 size = spool.write((values if wanted[times].all() else values[wanted[times]]).ravel().data)
-                waiting.append((times[wanted[times]], len(live), size))
+                waiting.append((times[wanted[times]], len(varying), size))
         explained = np.isfinite(squares) & (squares - np.einsum("ij,ij->j", fit, fit) <= ROUNDING * squares)
         blank = np.where(np.isfinite(first), 0.0, np.nan)
         spool.seek(0)
         for times, width, size in waiting:
             values = np.frombuffer(spool.read(size), first.dtype).reshape(len(times), width)
-            left = -basis[times] @ fit
-            left[:, :width] += np.subtract(values, first[live[:width]], dtype=np.float64)
-            left[:, explained] = 0
+            residual = -basis[times] @ fit
+            residual[:, :width] += np.subtract(values, first[varying[:width]], dtype=np.float64)
+            residual[:, explained] = 0
             step = max(1, YIELD_VALUES // len(blank))
-            for row in range(0, len(left), step):
-                whole = np.tile(blank, (len(part := left[row : row + step]), 1))
-                whole[:, live] = part
+            for row in range(0, len(residual), step):
+                whole = np.tile(blank, (len(part := residual[row : row + step]), 1))
+                whole[:, varying] = part
                 yield whole
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from nipype_pronto.io.spaces.base import Values
 
 NEGLIGIBLE = 2e-5
-"""Of the peak. What lies below is a zero that interpolation or 16-bit scale factors left inexact."""
+"""A share of the peak. What lies below is a zero that interpolation or 16-bit scale factors left inexact."""
 ENOUGH = 1024
 """Values to take a median from."""
 
 
 class Profile(NamedTuple):
-    """Of a sample's finite values that are not zero, so that a lesion's size does not matter."""
+    """Statistics of a sample's finite non-zero values. Without zeros, a lesion's size does not matter."""
 
     peak: float = 0.0
     """The largest magnitude. It is 0 for an empty sample."""

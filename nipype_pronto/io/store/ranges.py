@@ -1,4 +1,4 @@
-"""What a model keeps about its training samples' units, and new samples that are in others."""
+"""Check that new samples are in the training samples' units, against limits that the model saves."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from nipype_pronto.io.store.units import (
     SDS,
     SURE_RATIO,
     are_masks,
-    filled,
+    non_empty,
     tolerated_ratio,
 )
 from nipype_pronto.io.study.sources import listed
@@ -37,7 +37,7 @@ CENTRED = 500
 
 def sample_ranges(profiles: Floats) -> Ranges:
     """The limits for new samples, from the training samples' (N, 6) profiles."""
-    if not len(rows := filled(profiles)):
+    if not len(rows := non_empty(profiles)):
         return {}
     peaks, medians, extents, shifts, spreads, _ = profiles[rows].T
     masks = are_masks(profiles[rows])
@@ -91,7 +91,7 @@ class UnitCheck:
     ) -> None:
         self.ranges, self.mean, self.names, self.n_trained = ranges, mean, names, n_trained
         self.scaled = not np.isin(factors, (0, 1)).all()
-        self.odd: dict[int, Profile] = {}
+        self.outliers: dict[int, Profile] = {}
         self.rows: dict[int, Floats] = {}
         if not ranges:
             sd = 1 / np.where(self.scaled & (factors > 0), factors, np.inf)
@@ -106,59 +106,65 @@ class UnitCheck:
             self.rows |= zip(rows, values, strict=True)
         elif len(self.mean) >= FEWEST_FEATURES:
             for row, sample in zip(rows, values, strict=True):
-                found = profile(sample, sample - self.mean)
-                if found.peak and self._is_odd(found, self.ranges or self._inferred(sample, found)):
-                    self.odd[row] = found
+                measured = profile(sample, sample - self.mean)
+                if measured.peak and self._in_other_units(
+                    measured, self.ranges or self._inferred(sample, measured)
+                ):
+                    self.outliers[row] = measured
 
     def problems(self, name: str, labels: Sequence[str]) -> list[str]:
-        """What was found, given the modality's name and what to call each sample."""
+        """The samples or columns in other units, given the modality's name and what to call each sample."""
         if self.rows:
             return self._column_problems(labels)
-        if not self.odd:
+        if not self.outliers:
             return []
-        peak, median = np.median(list(self.odd.values()), axis=0)[:2]
+        peak, median = np.median(list(self.outliers.values()), axis=0)[:2]
         if self.ranges:
             usual = "the training samples'", self.ranges["median"][1], self.ranges["peak"][1]
         else:
             usual = "those of the training mean", self.typical.median, self.typical.peak
         return [
-            f"{len(self.odd):,} sample(s) of {name} seem to be in other units than the model was trained on: "
-            f"{listed([labels[row] for row in sorted(self.odd)])}. Their non-zero values are typically "
-            f"{median:.4g} and reach {peak:.4g} in size, where {usual[0]} are typically {usual[1]:.4g} and "
-            f"reach {usual[2]:.4g}. Convert them to the training units, or prepare them as those were."
+            f"{len(self.outliers):,} sample(s) of {name} seem to be in other units than the model was "
+            f"trained on: {listed([labels[row] for row in sorted(self.outliers)])}. Their non-zero values "
+            f"are typically {median:.4g} and reach {peak:.4g} in size, where {usual[0]} are typically "
+            f"{usual[1]:.4g} and reach {usual[2]:.4g}. "
+            "Convert them to the training units, or prepare them as those were."
         ]
 
-    def _is_odd(self, found: Profile, ranges: Ranges) -> bool:
+    def _in_other_units(self, measured: Profile, ranges: Ranges) -> bool:
         (low, usual, high), (median_low, _, median_high) = ranges["peak"], ranges["median"]
-        if found.binary and ranges["binary"] and found.extent > 1:
-            return not 1 / BINARY_RATIO < found.peak / usual < BINARY_RATIO
-        larger = found.peak > high and found.median > median_high
-        smaller = found.peak < low and found.median < median_low and found.extent >= ranges["extent"]
+        if measured.binary and ranges["binary"] and measured.extent > 1:
+            return not 1 / BINARY_RATIO < measured.peak / usual < BINARY_RATIO
+        larger = measured.peak > high and measured.median > median_high
+        smaller = measured.peak < low and measured.median < median_low and measured.extent >= ranges["extent"]
         # An offset leaves no zeros, which tells it from a large lesion.
-        whole = found.extent > 0.9 * len(self.mean) and not found.binary
-        shifted = abs(found.shift) > ranges["shift"] + SDS * max(found.spread, ranges["spread"])
+        whole = measured.extent > 0.9 * len(self.mean) and not measured.binary
+        shifted = abs(measured.shift) > ranges["shift"] + SDS * max(measured.spread, ranges["spread"])
         return larger or smaller or (whole and shifted)
 
-    def _inferred(self, sample: Floats, found: Profile) -> Ranges:
-        """Limits from the mean. Where samples cancel out, it is smaller than they are by the root of N."""
+    def _inferred(self, sample: Floats, measured: Profile) -> Ranges:
+        """Limits for a model that saved none, from its training mean.
+
+        Where samples differ in sign, the mean is smaller than they are by up to the root of N.
+        """
         alike = sample @ self.mean > ALIKE * np.linalg.norm(sample) * np.linalg.norm(self.mean)
-        dense = found.extent > 0.75 * len(self.mean)
-        if alike and dense and (found.extent > 10 * FEWEST_FEATURES or self.mean.min() > 0):
+        dense = measured.extent > 0.75 * len(self.mean)
+        if alike and dense and (measured.extent > 10 * FEWEST_FEATURES or self.mean.min() > 0):
             ratio = MEAN_RATIO
         else:
             ratio = SURE_RATIO if self.scaled else MEAN_RATIO * np.sqrt(self.n_trained)
         if self.mean.min() < 0:
-            ratio = np.inf if found.peak > CENTRED * ratio * self.typical.peak and not alike else ratio
+            ratio = np.inf if measured.peak > CENTRED * ratio * self.typical.peak and not alike else ratio
         elif 0 < self.typical.peak <= FRACTION and not dense:  # Lesions.
             ratio = max(MEAN_RATIO, GAP_RATIO / self.typical.peak)
         peak, median = (
             [size / (2 * LEAST_RATIO), size, size * ratio if size else np.inf] for size in self.typical[:2]
         )
-        if found.binary:  # No mean of masks exceeds their value, however small they are.
+        if measured.binary:  # No mean of masks exceeds their value, however small they are.
             median[0] = np.inf
-        extent = 0 if found.binary else len(self.mean) / 2
+        extent = 0 if measured.binary else len(self.mean) / 2
         # Few features give no measure of their own spread.
-        shift = 0 if len(self.mean) > 2 * FEWEST_FEATURES else SURE_SDS * found.spread
+        shift = 0 if len(self.mean) > 2 * FEWEST_FEATURES else SURE_SDS * measured.spread
         return {
             "peak": peak,
             "median": median,
@@ -182,15 +188,18 @@ class UnitCheck:
                 (distances > sds) | (multiple & (narrow < widest) & (distances > near_sds))
             )
 
-        odd = far(values, SURE_SDS, 0.3, 5)
+        outliers = far(values, SURE_SDS, 0.3, 5)
         if len(rows) >= FEWEST_IN_COHORT:  # A cohort's median strays far less than one value.
-            odd |= far(np.median(values, axis=0), 2 * SDS, 0.5, 0)
+            outliers |= far(np.median(values, axis=0), 2 * SDS, 0.5, 0)
         return [
             f"{self.names[column]} seems to be in other units than the model was trained on. Its training "
             f"mean is {self.mean[column]:.4g}, but it has "
             + listed(
-                [f"{values[at, column]:.6g} ({labels[rows[at]]})" for at in np.flatnonzero(odd[:, column])]
+                [
+                    f"{values[at, column]:.6g} ({labels[rows[at]]})"
+                    for at in np.flatnonzero(outliers[:, column])
+                ]
             )
             + ". Convert these values to the training units."
-            for column in np.flatnonzero(odd.any(axis=0)).tolist()
+            for column in np.flatnonzero(outliers.any(axis=0)).tolist()
         ]

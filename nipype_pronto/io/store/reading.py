@@ -1,7 +1,6 @@
-"""Sources to flat vectors: the one way in, for training and for prediction."""
+"""Read sample files as flat vectors. Training and prediction both read through here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from nipype_pronto.core.parallel import ordered_map, thread_count
 from nipype_pronto.core.progress import counter
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.spaces import open_space
-from nipype_pronto.io.spaces.base import Opened, Space, Values, remark_notes
+from nipype_pronto.io.spaces.base import Reader, Space, Values, remark_notes
 from nipype_pronto.io.spaces.columns import ColumnSpace
 from nipype_pronto.io.store.nuisance import orthonormal_basis, residuals
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
@@ -22,48 +21,34 @@ STEP = 4
 """Chunks that a thread reads from one file before handing them over."""
 
 
-@dataclass(frozen=True)
-class Reader:
-    """A source whose header fits the space."""
+def cleaned_samples(reader: Reader, positions: Ints | None, scratch: Path | None = None) -> Iterator[Values]:
+    """Yield a file's samples in row order, as (k, positions), with drift and confounds removed."""
+    source = reader.source
+    if source.nuisance is None:
+        return raw_samples(reader, positions)
+    basis = orthonormal_basis(source.nuisance)
+    return residuals(_all_volumes(reader, positions), basis, source.volumes or (0,), scratch)
 
-    source: SampleFile
-    opened: Opened
 
-    @property
-    def rounding(self) -> float:
-        """How far from 0 the background of its samples may be. Removing a nuisance makes it exact."""
-        return self.opened.rounding if self.source.nuisance is None else 0.0
+def raw_samples(reader: Reader, positions: Ints | None) -> Iterator[Values]:
+    """Yield a file's samples as they are stored, as (k, positions)."""
+    if reader.source.volumes is None:
+        yield from _all_volumes(reader, positions)
+        return
+    volumes, start = np.array(reader.source.volumes), 0
+    for chunk in _all_volumes(reader, positions):
+        inside = volumes[slice(*volumes.searchsorted([start, start + len(chunk)]))] - start
+        if len(inside):
+            yield chunk if len(inside) == len(chunk) else chunk[inside]
+        start += len(chunk)
 
-    def chunks(self, positions: Ints | None, scratch: Path | None = None) -> Iterator[Values]:
-        """Yield the samples in the order of `source.rows`, as (k, positions), free of any nuisance."""
-        if self.source.nuisance is None:
-            return self.raw_chunks(positions)
-        basis = orthonormal_basis(self.source.nuisance)
-        if basis.shape[1] >= len(basis):
-            raise InputError(
-                f"{self.source.paths[0]} has {len(basis)} volumes and as many drift and confound regressors, "
-                "so nothing would be left. Use fewer."
-            )
-        return residuals(self._whole_run(positions), basis, self.source.volumes or (0,), scratch)
 
-    def raw_chunks(self, positions: Ints | None) -> Iterator[Values]:
-        """The same, with the nuisance left in."""
-        volumes, start = np.array(self.source.volumes or (0,)), 0
-        for chunk in self._whole_run(positions):
-            if self.source.volumes is None:
-                yield chunk
-                continue
-            inside = volumes[slice(*volumes.searchsorted([start, start + len(chunk)]))] - start
-            if len(inside):
-                yield chunk if np.array_equal(inside, range(len(chunk))) else chunk[inside]
-            start += len(chunk)
-
-    def _whole_run(self, positions: Ints | None) -> Iterable[Values]:
-        if self.opened.count is not None:
-            return self.opened.read(positions)
-        chunks = list(self.opened.read(positions))
-        _check_count(self.source, sum(map(len, chunks)))
-        return chunks
+def _all_volumes(reader: Reader, positions: Ints | None) -> Iterable[Values]:
+    if reader.count is not None:
+        return reader.read(positions)
+    chunks = list(reader.read(positions))
+    _check_count(reader.source, sum(map(len, chunks)))
+    return chunks
 
 
 def _check_count(source: SampleFile, count: int) -> None:
@@ -89,37 +74,33 @@ def open_sources(space: Space, sources: Sequence[SampleFile]) -> list[Reader]:
 
 def header_notes(readers: Iterable[Reader]) -> tuple[str, ...]:
     """Name the files that were reoriented, or whose orientation is in doubt."""
-    return remark_notes((reader.source.paths[0], reader.opened.remarks) for reader in readers)
+    return remark_notes((reader.source.paths[0], reader.remarks) for reader in readers)
 
 
 def header_problems(sources: Sequence[SampleFile]) -> list[str]:
-    """What is wrong with the headers, blaming as few files as can be: the first may be the odd one out."""
-    found = []
+    """The problems with the files' headers.
+
+    The first file may be the odd one out, so the middle and the last are also tried as the reference,
+    and the shortest list is returned.
+    """
+    candidates = []
     for start in sorted({0, len(sources) // 2, len(sources) - 1}) if sources else ():
         try:
             space = open_space(ModalitySource("", (*sources[start:], *sources[:start])))
         except InputError as error:
             return [str(error)]
-        found.append(_open_all(space, sources)[1])
-    return min(found, key=len, default=[])
+        candidates.append(_open_all(space, sources)[1])
+    return min(candidates, key=len, default=[])
 
 
 def _open_all(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
     readers, problems = [], []
     for source in sources:
-        if not source.rows:
-            continue
-        if source.volumes and (
-            len(source.volumes) != len(source.rows) or (np.diff(source.volumes) <= 0).any()
-        ):
-            raise ValueError(f"{source.paths[0]} needs one volume for each row, in ascending order.")
-        if source.nuisance is not None and not np.isfinite(source.nuisance).all():
-            problems.append(f"The confounds of {source.paths[0]} have missing values. Fill them in.")
         try:
-            opened = space.open(source.paths)
-            if opened.count is not None:
-                _check_count(source, opened.count)
-            readers.append(Reader(source, opened))
+            reader = space.open(source)
+            if reader.count is not None:
+                _check_count(source, reader.count)
+            readers.append(reader)
         except InputError as error:
             problems.append(str(error))
     return readers, problems
@@ -128,10 +109,22 @@ def _open_all(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader]
 def read_samples(
     modality: ModalitySource, space: Space, indices: Ints, notes: list[str] | None = None
 ) -> Iterator[tuple[Ints, Floats]]:
-    """Yield (rows, (k, p) float64 values) for the features at `indices`, until all samples are given.
+    """Read new samples for a saved model, a few at a time.
 
-    Problems in the files' contents are listed together, after the last batch. What their headers
-    leave in doubt is added to `notes`.
+    Parameters
+    ----------
+    modality
+        Their files or columns.
+    space, indices
+        The model's space, and the (p,) positions of its features there.
+    notes
+        A list to which warnings about the files' orientation are added.
+
+    Yields
+    ------
+    rows, values
+        (k,) sample numbers and their (k, p) float64 features. Problems in the files' contents are
+        raised together, after the last batch.
     """
     if modality.values is not None:
         yield np.arange(modality.n_samples), _columns(modality, modality.values, space, indices)
@@ -143,7 +136,7 @@ def read_samples(
 
     def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
         rows, done = np.array(reader.source.rows), 0
-        for chunk in reader.chunks(positions):
+        for chunk in cleaned_samples(reader, positions):
             if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
                 raise InputError(
                     f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "

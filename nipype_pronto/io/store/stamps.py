@@ -1,6 +1,5 @@
 """The files that a path stands for, and signs that they have changed, for the cache."""
 
-import glob
 import html
 import mmap
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from zlib import crc32
 
 import nipype_pronto
+from nipype_pronto.io.study.hemispheres import spellings
 from nipype_pronto.io.study.sources import ModalitySource
 
 Stamp = tuple[str, int, int, int]
@@ -22,12 +22,22 @@ _EXTERNAL_FILE = re.compile(rb"""ExternalFileName\s*=\s*(["'])(.*?)\1""")
 
 
 def files_read(path: str) -> list[str]:
-    """The existing files that reading a path opens: matches of a pattern, and data kept beside a header."""
+    """List the files that reading a path may open.
+
+    Parameters
+    ----------
+    path
+        A sample, mask, atlas or other input, perhaps with `{hemi}`.
+
+    Returns
+    -------
+    list of str
+        Those that exist: both hemispheres, both halves of a .hdr/.img pair, and GIFTI's external data.
+    """
     named = [path]
     if not os.path.exists(path):  # noqa: PTH110
-        path = path.strip().replace("\\", "/")  # As a cell of the table is read.
-        patterns = {glob.escape(path), path}
-        named = sorted({one for text in patterns for one in glob.glob(text.replace("{hemi}", "*"))})  # noqa: PTH207
+        path = path.strip().replace("\\", "/")  # As a sample's path is read.
+        named = sorted({one for pair in spellings(path) for one in pair})
     return [file for one in named for file in _with_companions(one) if os.path.exists(file)]  # noqa: PTH110
 
 
@@ -60,7 +70,18 @@ def sample_files(modalities: Iterable[ModalitySource]) -> list[str]:
 
 
 def file_stamps(path: str) -> list[Stamp]:
-    """The path, size and times of a file and of those that are read with it. A missing file has none."""
+    """Describe a file so that any change to it shows, without reading it.
+
+    Parameters
+    ----------
+    path
+        As for `files_read`.
+
+    Returns
+    -------
+    list of tuple
+        The path, size and two times of each file that is read. Empty if there is none.
+    """
     return [_stamp(one) for one in files_read(path)]
 
 

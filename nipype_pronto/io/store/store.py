@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +14,10 @@ from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.store.profiles import Profile
 from nipype_pronto.io.store.ranges import Ranges, column_ranges, sample_ranges
-from nipype_pronto.io.store.tiles import Entries, Tiles, block_width, count_before, read_into, unpack
+from nipype_pronto.io.store.tiles import Batch, Entries, Tiles, block_width, count_before, read_into, unpack
 from nipype_pronto.io.store.units import check_columns, check_samples, feature_names
 
 FILES_NAMED = 3
-
-
-class Batch(NamedTuple):
-    """Where the scattered entries of a few consecutive rows lie in a shard's file."""
-
-    first_row: int
-    offset: int
-    length: int
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,10 @@ class Shard:
 
 @dataclass(frozen=True)
 class Store:
-    """A `core.features.Features` on disk. It pickles without its arrays."""
+    """A modality's (N, p) centred features on disk, read a block of columns at a time.
+
+    It has the interface of core's `Features`, and pickles without its arrays.
+    """
 
     shards: tuple[Shard, ...]
     blocks: tuple[slice, ...]
@@ -168,22 +163,32 @@ class Store:
 
 
 def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
-    """Keep the features that are finite in all samples and vary. The shards' files are not copied.
+    """Join shards into a store of the features that are finite in all samples and vary.
 
     It is an `InputError` if no feature is left, or if some samples are in other units than the rest.
+
+    Parameters
+    ----------
+    shards
+        All shards of one modality, from `mask_shard`. Their files are not copied, and must stay.
+    folder
+        Where to write the features' positions and means.
+
+    Returns
+    -------
+    Store
     """
     shards = [shard for shard in shards if shard.rows]
     first, n_samples = shards[0], sum(len(shard.rows) for shard in shards)
     with np.load(first.arrays) as arrays:
-        positions, reference, dense, lost = (
-            arrays[key] for key in ("positions", "reference", "dense", "lost")
-        )
+        positions, reference = arrays["positions"], arrays["reference"]
+        dense, non_finite = arrays["dense"], arrays["non_finite"]
     with np.errstate(all="ignore"):
         sums, varies, background = _add_up(shards, dense, len(reference))
-    lost |= ~np.isfinite(sums)
-    background &= varies & ~lost
-    kept = np.flatnonzero(varies & ~lost & ~background)
-    notes = _notes(shards, len(lost), int(lost.sum()), int(background.sum()), len(kept))
+    non_finite |= ~np.isfinite(sums)
+    background &= varies & ~non_finite
+    kept = np.flatnonzero(varies & ~non_finite & ~background)
+    notes = _notes(shards, len(non_finite), int(non_finite.sum()), int(background.sum()), len(kept))
     slots = np.full(len(reference), -1, np.int32)
     slots[dense] = np.arange(len(dense))
     slots = slots[kept]
@@ -207,7 +212,7 @@ def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
 
 
 def _checked_ranges(store: Store) -> Ranges:
-    """Check that the samples share their units, and say what those are."""
+    """Check that the samples share their units, and return the limits for new samples."""
     if names := feature_names(store.name, store.space, store.indices):
         values = np.hstack([store.read(block) for block in range(len(store.blocks))]) + store.mean
         check_columns(names, values)
@@ -229,8 +234,8 @@ def _add_up(shards: Sequence[Shard], dense: Ints, size: int) -> tuple[Floats, Bo
             sums[dense] += arrays["sums"]
             varies[dense] |= arrays["varies"]
             background &= zeros if len(zeros := arrays["background"]) else False
-        for batch in shard.batches:
-            features, _, differences = unpack(shard.read_entries([batch.offset], [batch.length]))
+        for _, offset, length in shard.batches:
+            features, _, differences = unpack(shard.read_entries([offset], [length]))
             np.add.at(sums, features, differences.astype(np.float64))
             varies[features[differences != 0]] = True
     return sums, varies, background
@@ -243,24 +248,22 @@ def _block_bounds(slots: Ints, tile_width: int, width: int) -> list[int]:
     for stop in [*(np.flatnonzero(np.diff(tile_of)) + 1).tolist(), len(slots)]:
         span = stop - bounds[-1]
         if span >= width / 2 or stop == len(slots):
-            bounds += (
-                np.linspace(bounds[-1], stop, max(1, round(span / width)) + 1)[1:]
-                .round()
-                .astype(int)
-                .tolist()
-            )
+            cuts = np.linspace(bounds[-1], stop, max(1, round(span / width)) + 1)
+            bounds += cuts[1:].round().astype(int).tolist()
     return bounds
 
 
 def _cuts(shard: Shard, edges: Ints) -> Ints:
     """(blocks + 1, batches): how many of each batch's entries come before each block."""
     cuts = np.empty((len(edges), len(shard.batches)), np.int64)
-    for number, batch in enumerate(shard.batches):
-        cuts[:, number] = count_before(shard.read_entries([batch.offset], [batch.length]), edges)
+    for number, (_, offset, length) in enumerate(shard.batches):
+        cuts[:, number] = count_before(shard.read_entries([offset], [length]), edges)
     return cuts
 
 
-def _notes(shards: Sequence[Shard], size: int, lost: int, background: int, kept: int) -> tuple[str, ...]:
+def _notes(
+    shards: Sequence[Shard], size: int, non_finite: int, background: int, kept: int
+) -> tuple[str, ...]:
     """Say what was done and what was left out; raise if that is everything."""
     name, unit, notes = shards[0].name, shards[0].space.unit, list(shards[0].notes)
     counts = [pair for shard in shards for pair in zip(shard.missing, shard.labels, strict=True)]
@@ -268,25 +271,25 @@ def _notes(shards: Sequence[Shard], size: int, lost: int, background: int, kept:
     worst = sorted((pair for pair in counts if pair[0] > least), key=lambda pair: -pair[0])[:FILES_NAMED]
     named = ", ".join(f"{label} ({count:,})" for count, label in worst)
     culprits = f" The most are in {named}." if worst else ""
-    if lost == size:
+    if non_finite == size:
         raise InputError(
             f"No feature of {name} is left: each of the {size:,} {unit} is NaN or infinite in some sample."
             f"{culprits} Leave out or repair such samples."
         )
-    if lost:
+    if non_finite:
         notes.append(
-            f"{lost:,} {unit} are NaN or infinite in at least one sample, and were left out.{culprits}"
+            f"{non_finite:,} {unit} are NaN or infinite in at least one sample, and were left out.{culprits}"
         )
     if not kept:
         raise InputError(
-            f"No feature of {name} is left: all {size - lost:,} finite {unit} are the same in every sample."
-            f"{culprits} Check the mask, and that the samples differ."
+            f"No feature of {name} is left: all {size - non_finite:,} finite {unit} are the same in every "
+            f"sample.{culprits} Check the mask, and that the samples differ."
         )
     if background:
         notes.append(
             f"{background:,} {unit} are background, and were left out: they are 0 in every sample, "
             "but for the rounding of integers with scale factors."
         )
-    if constant := size - lost - background - kept:
+    if constant := size - non_finite - background - kept:
         notes.append(f"{constant:,} {unit} are the same in every sample, and were left out.")
     return tuple(notes)

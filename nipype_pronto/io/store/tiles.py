@@ -20,6 +20,8 @@ ROW_BITS = 4
 BATCH_ROWS = 2**ROW_BITS
 Entries = NDArray[np.uint64]
 """Scattered values of one batch of rows. From the top: 28 bits of column, 4 of row, and a float32."""
+Batch = tuple[int, int, int]
+"""Where a batch's entries lie in their file: its first row, the offset in bytes, and their number."""
 
 
 def read_into(file: BinaryIO, offset: int, array: NDArray[Any]) -> None:

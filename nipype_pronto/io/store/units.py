@@ -44,12 +44,12 @@ def robust_sd(*groups: Floats) -> float:
 
 
 def tolerated_ratio(*groups: Floats) -> float:
-    """The factor that honest samples stay within, given groups of magnitudes that are in one unit each."""
+    """The largest ratio that samples in one unit may show, from groups of magnitudes in one unit each."""
     sd = robust_sd(*map(np.log, groups))
     return float(np.exp(np.clip(SDS * sd, np.log(LEAST_RATIO), np.log(SURE_RATIO))))
 
 
-def filled(profiles: Floats) -> Ints:
+def non_empty(profiles: Floats) -> Ints:
     """The rows of (N, 6) profiles whose samples are not empty."""
     peaks = profiles[:, 0]
     return np.flatnonzero(peaks > EMPTY * np.median(peaks))
@@ -72,19 +72,19 @@ def check_samples(name: str, profiles: Floats, labels: Sequence[str]) -> None:
     labels
         Each sample's file.
     """
-    rows = usual = filled(profiles)
+    rows = usual = non_empty(profiles)
     while (upper := _split_by_units(profiles[usual])) is not None:  # There may be more than two units.
         usual = usual[upper if upper.mean() > 0.5 else ~upper]
-    if not len(odd := np.setdiff1d(rows, usual)):
+    if not len(outliers := np.setdiff1d(rows, usual)):
         return
     odd_values, other_values = (
         f"are typically {np.median(profiles[side, 1]):.4g} and reach {np.median(profiles[side, 0]):.4g}"
-        for side in (odd, usual)
+        for side in (outliers, usual)
     )
     raise InputError(
-        f"{len(odd):,} of the {len(labels):,} samples of {name} seem to be in other units than the rest: "
-        f"{listed([labels[row] for row in odd.tolist()])}. Their non-zero values {odd_values} in size, "
-        f"where the others' {other_values}. Convert all files to the same units "
+        f"{len(outliers):,} of the {len(labels):,} samples of {name} seem to be in other units than the "
+        f"rest: {listed([labels[row] for row in outliers.tolist()])}. Their non-zero values {odd_values} in "
+        f"size, where the others' {other_values}. Convert all files to the same units "
         "(masks to 0 and 1, as with `fslmaths -bin`), or leave these rows out."
     )
 
@@ -97,19 +97,23 @@ def check_columns(names: Sequence[str], values: Floats) -> None:
     ordered = np.sort(magnitudes, axis=0)
     for column in np.flatnonzero((ordered[1:] > GAP_RATIO * ordered[:-1]).any(axis=0)).tolist():
         rows = np.flatnonzero(~np.isnan(magnitudes[:, column]))
-        found, logs = values[rows, column], np.log(magnitudes[rows, column])
-        for upper in _splits(logs, np.log(GAP_RATIO)) if found.min() * found.max() > 0 else ():
-            odd = upper if upper.mean() <= 0.5 else ~upper
-            sd = max(robust_sd(logs[odd], logs[~odd]), float(logs[~odd].std()))
-            apart = abs(np.median(logs[odd]) - np.median(logs[~odd]))
+        nonzero, logs = values[rows, column], np.log(magnitudes[rows, column])
+        for upper in _splits(logs, np.log(GAP_RATIO)) if nonzero.min() * nonzero.max() > 0 else ():
+            outliers = upper if upper.mean() <= 0.5 else ~upper
+            sd = max(robust_sd(logs[outliers], logs[~outliers]), float(logs[~outliers].std()))
+            apart = abs(np.median(logs[outliers]) - np.median(logs[~outliers]))
             # A value or two may come near 0 by chance, which is far only on a log scale.
-            chance = odd.sum() < 3 and np.abs(found[odd] - found[~odd].mean()).max() < SDS * found[~odd].std()
-            codes = len(set(logs[~odd])) < FEWEST_DISTINCT
+            chance = (
+                outliers.sum() < 3
+                and np.abs(nonzero[outliers] - nonzero[~outliers].mean()).max()
+                < SDS * nonzero[~outliers].std()
+            )
+            codes = len(set(logs[~outliers])) < FEWEST_DISTINCT
             if apart > max(np.log(LEAST_RATIO), COLUMN_SDS * sd) and not (chance or codes):
-                samples = listed([f"{values[row, column]:.6g} (sample {row + 1})" for row in rows[odd]])
+                samples = listed([f"{values[row, column]:.6g} (sample {row + 1})" for row in rows[outliers]])
                 problems.append(
                     f"{names[column]} seems to be in two units: most values are near "
-                    f"{np.median(found[~odd]):.4g}, but it also has {samples}. "
+                    f"{np.median(nonzero[~outliers]):.4g}, but it also has {samples}. "
                     "Convert them to one unit, or leave these rows out."
                 )
                 break
@@ -129,18 +133,20 @@ def _split_by_units(profiles: Floats) -> Bools | None:
         return None
     peaks, medians, _, shifts, _, _ = profiles.T
     for values, splits in (
-        (np.log(peaks), _scaled(profiles, peaks, medians)),
-        (shifts, _shifted(profiles)),
-        (np.log(medians), _scaled(profiles, medians, peaks)),
+        (np.log(peaks), _splits_by_scale(profiles, peaks, medians)),
+        (shifts, _splits_by_offset(profiles)),
+        (np.log(medians), _splits_by_scale(profiles, medians, peaks)),
     ):
-        if found := list(splits):
-            scatter = [sum(values[side].var() * side.sum() for side in (upper, ~upper)) for upper in found]
-            return found[int(np.argmin(scatter))]
+        if candidates := list(splits):
+            scatter = [
+                sum(values[side].var() * side.sum() for side in (upper, ~upper)) for upper in candidates
+            ]
+            return candidates[int(np.argmin(scatter))]
     return None
 
 
-def _scaled(profiles: Floats, sizes: Floats, others: Floats) -> Iterator[Bools]:
-    """Splits by one measure of size that another bears out. A factor moves both, and a hot voxel only one."""
+def _splits_by_scale(profiles: Floats, sizes: Floats, others: Floats) -> Iterator[Bools]:
+    """Splits in `sizes` that `others` confirm: a change of unit moves both peak and median."""
     if are_masks(profiles):
         yield from _splits(np.log(sizes), np.log(BINARY_RATIO))
         return
@@ -159,7 +165,7 @@ def _scaled(profiles: Floats, sizes: Floats, others: Floats) -> Iterator[Bools]:
             yield upper
 
 
-def _shifted(profiles: Floats) -> Iterator[Bools]:
+def _splits_by_offset(profiles: Floats) -> Iterator[Bools]:
     """Splits into higher and lower values, by far more than samples otherwise differ at a feature."""
     _, _, extents, shifts, spreads, binary = profiles.T
     if binary.mean() > 0.1 or np.median(extents) < FEWEST_FEATURES:

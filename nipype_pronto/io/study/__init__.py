@@ -1,1 +1,21 @@
-"""From a table, or from lists, to the samples of a study and their files."""
+"""From a table, or from lists, to the samples of a study and their files.
+
+Both routes make typed columns, a `cells.Table`, from which `reading.build_study` builds the samples.
+
+Modules
+-------
+tables, lists
+    The two routes: a text file or workbook, and Python lists. `tables` also writes result tables.
+cells
+    Typed columns: numbers, labels and missing values.
+reading
+    `read_study`, `build_study` and the `Study` that they return.
+roles, selection
+    What each column is for, and which rows or volumes become samples.
+locate, hemispheres, sources
+    From patterns and `{hemi}` to files, and the records that say where features are.
+targets, covariates, grouping, missing
+    Classes; confounds, weights and features; participants, runs and groups; codes such as -9999.
+region_names
+    The label files of atlases.
+"""

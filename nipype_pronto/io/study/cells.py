@@ -1,8 +1,8 @@
-"""A table of text cells, and what those cells mean: numbers, labels or nothing."""
+"""Typed columns, from a file or from lists: each cell is a number, a label or missing."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -15,6 +15,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.study.sources import listed
 
 _ERROR_CELLS = ("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!")
 MISSING = frozenset({"", "n/a", "nan", *_ERROR_CELLS})
@@ -27,26 +28,26 @@ _GROUPED_DIGITS = re.compile(r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
 
 
 @dataclass
-class Findings:
-    """What a reading has to tell: problems stop the run, and notes go to the log and the report."""
+class ReadingLog:
+    """Messages gathered while a study is read. Problems stop the run together; notes go to the report."""
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, for a message."""
+    """The first few items, each cut to a length that suits a message."""
     texts = [text if len(text := str(item)) <= 120 else text[:60] + "…" + text[-59:] for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return listed(texts, most)
 
 
 def name_key(name: str) -> str:
-    """What the spellings of one column name share."""
+    """A column name in normal form: lower case, with `_` for spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().casefold())
 
 
 def label_key(label: str) -> float | str:
-    """What the spellings of one label share: `Patient` is `patient`, and `1.0` is `1`, but `01` is not."""
+    """A label in normal form: `Patient` is `patient`, and `1.0` is `1`, but `01` is not."""
     number = label.strip().replace(",", ".").replace("−", "-")
     if NUMBER.fullmatch(number) and not _KEPT_AS_TEXT.match(label):
         return float(number)
@@ -73,7 +74,7 @@ def recode(labels: Sequence[str], levels: Sequence[str]) -> Ints:
 
 
 def decimal_marks(columns: Iterable[Sequence[str]], usual: str) -> str:
-    """The marks that the cells show to be decimal, unlike that of `1,234`; `usual` if none does."""
+    """The decimal marks in cells like `1,5`, which cannot be thousands separators; else `usual`."""
     text = "\n".join("\n".join(column) for column in columns)
     if "," not in text:
         return "."
@@ -82,9 +83,31 @@ def decimal_marks(columns: Iterable[Sequence[str]], usual: str) -> str:
     return "".join(marks) or usual
 
 
+def parse_number(cell: str, marks: str = ".") -> float:
+    """A cell's number, or NaN. One like `1,234` counts only if its mark is the table's only decimal mark."""
+    if (ambiguous := _AMBIGUOUS.match(cell)) and ambiguous[1] != marks:
+        return np.nan
+    text = cell.replace(",", ".").replace("−", "-")
+    return float(text) if NUMBER.fullmatch(text) else np.nan
+
+
+def _parse_column(cells: Sequence[str], marks: str) -> Floats:
+    text, values = "\0".join(cells), None
+    # One mark throughout is the quick case. Python would read 1_2 as 12.
+    if "_" not in text and (marks == "." or "." not in text) and len(marks) == 1:
+        with suppress(ValueError):
+            values = np.array(text.replace(marks, ".").split("\0"), float).reshape(len(cells))
+    if values is None:
+        values = np.array([parse_number(cell, marks) for cell in cells], float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
 @dataclass(frozen=True)
 class Table:
-    """Columns of stripped text. Methods take a column's position, which `find` and `column` give."""
+    """Named columns of N rows. A column has `cells`, which serve as labels, and `numbers`.
+
+    Methods take a column's position, which `find` and `column` give.
+    """
 
     name: str
     """What messages call the table."""
@@ -97,6 +120,8 @@ class Table:
     """Each row's line in the file, from 1."""
     marks: str = "."
     """The decimal marks in use."""
+    values: dict[int, Floats] = field(default_factory=dict, compare=False)
+    """(N,) numbers by column: as Python gave them, or parsed from a file's cells when first needed."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -115,15 +140,15 @@ class Table:
     def find(self, *names: str) -> int | None:
         """The column of the first of these names that the table has, in any case."""
         for name in names:
-            found = self._positions.get(name_key(name), [])
-            found = [position for position in found if self.header[position] == name] or found
-            if len(found) > 1:
-                numbers = listing(position + 1 for position in found)
+            alike = self._positions.get(name_key(name), [])
+            matches = [position for position in alike if self.header[position] == name] or alike
+            if len(matches) > 1:
+                numbers = listing(position + 1 for position in matches)
                 raise InputError(
                     f"{self.name}: columns {numbers} are all called {name!r}. Rename all but one."
                 )
-            if found:
-                return found[0]
+            if matches:
+                return matches[0]
         return None
 
     def column(self, name: str) -> int:
@@ -154,29 +179,28 @@ class Table:
         if chosen == list(range(len(self))):
             return self
         cells = tuple(tuple(map(column.__getitem__, chosen)) for column in self.cells)
-        return replace(self, cells=cells, lines=tuple(self.lines[row] for row in chosen))
+        values = {column: numbers[rows] for column, numbers in self.values.items()}
+        return replace(self, cells=cells, lines=tuple(self.lines[row] for row in chosen), values=values)
+
+    def blank(self, gaps: Mapping[int, Bools]) -> "Table":
+        """The table with missing values where `gaps`, (N,) for some columns, is true."""
+        cells, values = list(self.cells), dict(self.values)
+        for column, rows in gaps.items():
+            cells[column] = tuple(
+                "n/a" if gap else cell for cell, gap in zip(cells[column], rows, strict=True)
+            )
+            values[column] = np.where(rows, np.nan, self.numbers(column))
+        return replace(self, cells=tuple(cells), values=values)
 
     def where(self, row: int | np.integer) -> str:
         """The file and line of a row, for a message."""
         return f"{self.name}, row {self.lines[row]}"
 
     def numbers(self, column: int) -> Floats:
-        """The column's values, with NaN for every cell that is not plainly a finite number."""
-        cells = self.cells[column]
-        text, values = "\0".join(cells), None
-        # One mark throughout is the quick case. Python would read 1_2 as 12.
-        if "_" not in text and (self.marks == "." or "." not in text) and len(self.marks) == 1:
-            with suppress(ValueError):
-                values = np.array(text.replace(self.marks, ".").split("\0"), float).reshape(len(cells))
-        if values is None:
-            values = np.array([self._number(cell) for cell in cells], float)
-        return np.where(np.isfinite(values), values, np.nan)
-
-    def _number(self, cell: str) -> float:
-        if (ambiguous := _AMBIGUOUS.match(cell)) and ambiguous[1] != self.marks:
-            return np.nan
-        text = cell.replace(",", ".").replace("−", "-")
-        return float(text) if NUMBER.fullmatch(text) else np.nan
+        """A new (N,) array of the column's values, with NaN where a cell is not a finite number."""
+        if column not in self.values:
+            self.values[column] = _parse_column(self.cells[column], self.marks)
+        return self.values[column].copy()
 
     def numeric_share(self, column: int) -> float:
         """The share of the filled cells that are written as numbers, readable or not."""

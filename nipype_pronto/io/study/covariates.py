@@ -8,7 +8,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.samples import Covariate
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.cells import Findings, Table, encode, listing, recode
+from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, recode
 from nipype_pronto.io.study.sources import ModalitySource
 
 MOST_LEVELS = 1000
@@ -22,15 +22,13 @@ def names_sites(name: str) -> bool:
     return bool(_SITE_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()))
 
 
-def read_covariate(table: Table, column: int, role: str, categorical: bool, found: Findings) -> Covariate:
+def read_covariate(table: Table, column: int, role: str, categorical: bool, log: ReadingLog) -> Covariate:
     """A column of numbers as it is, or one of words or site codes as an indicator per level."""
     name, values = table.header[column], table.numbers(column)
     site_codes = names_sites(name) and bool(np.all(values == np.round(values)))
     if not (categorical or site_codes) and table.numeric_share(column) > _FEW_NUMBERS:
-        values = table.checked_numbers(
-            column, found.problems, f"If these are codes, add --categorical {name}."
-        )
-        found.notes.append(f"{role} {name!r} is numeric, from {values.min():g} to {values.max():g}.")
+        values = table.checked_numbers(column, log.problems, f"If these are codes, add --categorical {name}.")
+        log.notes.append(f"{role} {name!r} is numeric, from {values.min():g} to {values.max():g}.")
         return Covariate(name, values[:, None])
     codes, levels = encode(table.cells[column])
     if len(levels) > MOST_LEVELS:
@@ -39,34 +37,34 @@ def read_covariate(table: Table, column: int, role: str, categorical: bool, foun
             f"limit of {MOST_LEVELS} categories. Write amounts as plain numbers, or merge categories."
         )
     if not categorical and len(levels) > max(len(set(table.lines)) / 2, 5):
-        found.problems.append(
+        log.problems.append(
             f"{table.name}: {name!r} has {len(levels)} different values ({listing(levels, 4)}), too many for "
             f"categories. Write amounts as plain numbers with no unit, or confirm with --categorical {name}."
         )
         return Covariate(name, values[:, None])
-    found.notes.append(f"{role} {name!r} is categorical, with {len(levels)} levels: {listing(levels)}.")
+    log.notes.append(f"{role} {name!r} is categorical, with {len(levels)} levels: {listing(levels)}.")
     return Covariate(name, (codes[:, None] == np.arange(len(levels))).astype(float), levels)
 
 
 def read_trained_covariate(
-    table: Table, column: int, name: str, levels: Sequence[str], found: Findings
+    table: Table, column: int, name: str, levels: Sequence[str], log: ReadingLog
 ) -> Covariate:
     """A confound, coded as it was for training. A new level has no indicator."""
     if not levels:
-        return Covariate(name, table.checked_numbers(column, found.problems)[:, None])
+        return Covariate(name, table.checked_numbers(column, log.problems)[:, None])
     codes = recode(table.cells[column], levels)
     if unseen := [table.cells[column][row] for row in np.flatnonzero(codes < 0)]:
-        found.notes.append(
+        log.notes.append(
             f"{len(unseen)} samples have a level of {name!r} that the model was not trained on "
             f"({listing(encode(unseen)[1])}), so that level's own effect cannot be removed."
         )
     return Covariate(name, (codes[:, None] == np.arange(len(levels))).astype(float), tuple(levels))
 
 
-def read_weights(table: Table, column: int, found: Findings) -> Floats:
-    """Training weights, which must be positive."""
-    weights = table.checked_numbers(column, found.problems)
-    found.problems += [
+def read_weights(table: Table, column: int, log: ReadingLog) -> Floats:
+    """(N,) training weights, which must be positive."""
+    weights = table.checked_numbers(column, log.problems)
+    log.problems += [
         f"{table.where(row)}: the weight {table.header[column]!r} is {weights[row]:g}, but must be above 0. "
         "To leave the row out, write n/a."
         for row in np.flatnonzero(weights <= 0)
@@ -75,7 +73,7 @@ def read_weights(table: Table, column: int, found: Findings) -> Floats:
 
 
 def choose_features(
-    table: Table, patterns: Sequence[str], reserved: Collection[int], separate: bool, found: Findings
+    table: Table, patterns: Sequence[str], reserved: Collection[int], separate: bool, log: ReadingLog
 ) -> dict[str, list[int]]:
     """The columns of each feature modality. Globs pass over `reserved` columns, row numbers and words."""
     chosen: dict[str, list[int]] = {}
@@ -94,9 +92,9 @@ def choose_features(
             passed |= unfit
             matches = [at for at in matches if at not in unfit]
         if not matches:
-            found.problems.append(table.lacks(pattern, "--features, nor a free numeric one that it matches"))
+            log.problems.append(table.lacks(pattern, "--features, nor a free numeric one that it matches"))
         if separate and (shared := [at for at in matches if at in owner]):
-            found.problems.append(
+            log.problems.append(
                 f"--features {owner[shared[0]]!r} and {pattern!r} both match "
                 f"{listing(table.header[at] for at in shared)}. Make each column belong to one pattern."
             )
@@ -104,7 +102,7 @@ def choose_features(
         chosen.setdefault(name, []).extend(at for at in matches if at not in owner)
         owner.update(dict.fromkeys(matches, pattern))
     if names := [table.header[at] for at in sorted(passed - set(owner))]:
-        found.notes.append(
+        log.notes.append(
             f"--features passes over columns with another role or no numbers: {listing(names, 20)}."
         )
     return chosen
@@ -116,13 +114,13 @@ def unique_name(name: str, taken: Collection[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def read_features(table: Table, chosen: Mapping[str, Sequence[int]], found: Findings) -> list[ModalitySource]:
+def read_features(table: Table, chosen: Mapping[str, Sequence[int]], log: ReadingLog) -> list[ModalitySource]:
     """A modality for each set of columns."""
     return [
         ModalitySource(
             name,
             columns=tuple(table.header[at] for at in columns),
-            values=np.column_stack([table.checked_numbers(at, found.problems) for at in columns]),
+            values=np.column_stack([table.checked_numbers(at, log.problems) for at in columns]),
         )
         for name, columns in chosen.items()
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import constant_within
-from nipype_pronto.io.study.cells import Findings, Table, encode
+from nipype_pronto.io.study.cells import ReadingLog, Table, encode
 from nipype_pronto.io.study.covariates import names_sites
 
 PARTICIPANT_COLUMNS = (
@@ -24,25 +24,27 @@ PARTICIPANT_COLUMNS = (
 RUN_COLUMNS = ("run", "run_id", "runs", "run_number", "chunk", "chunks")
 SESSION_COLUMNS = ("session_id", "session", "ses", "sess", "sessions")
 SHORTEST_REST = 10.0
-"""Seconds with no sample that part two blocks of one label. A shorter gap is one between their trials."""
+"""A gap of this many seconds ends a block. Shorter ones lie between the trials of one block."""
 MOST_WORDS = 12
 _WORD = re.compile(r"[^\W_]+")
 
 
-def exact_codes(values: Sequence[str] | Ints) -> Ints:
-    """Codes from 0 that keep every spelling apart."""
-    return np.unique(np.asarray(values), return_inverse=True)[1]
+def sorted_codes(*columns: Sequence[str] | Ints) -> Ints:
+    """(N,) a code for each combination of values, numbered in sorted order.
+
+    Folds and shuffles follow these numbers, so unlike those of `core.data.groups.combine` they must not
+    depend on the order of the rows.
+    """
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        ranks = np.unique(np.asarray(column), return_inverse=True)[1]
+        codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
+    return codes
 
 
 def participant_codes(ids: Sequence[str]) -> Ints:
     """A code for each person: `Sub-01` is `sub-01`, but `01` is not `1`."""
-    return exact_codes([one.casefold() for one in ids])
-
-
-def combine(*codes: Ints | None) -> Ints | None:
-    """A code for each combination of the codes that are given."""
-    given = [one for one in codes if one is not None]
-    return np.unique(np.column_stack(given), axis=0, return_inverse=True)[1].ravel() if given else None
+    return sorted_codes([one.casefold() for one in ids])
 
 
 def repeats(codes: Ints | None) -> bool:
@@ -63,11 +65,8 @@ def table_runs(table: Table, participant: int | None, target: int | None) -> Int
     if (run := run_column(table)) is None:
         return None
     session = table.find(*SESSION_COLUMNS)
-    runs = combine(
-        None if participant is None else participant_codes(table.cells[participant]),
-        *(encode(table.cells[column])[0] for column in (session, run) if column is not None),
-    )
-    assert runs is not None
+    people = [] if participant is None else [participant_codes(table.cells[participant])]
+    runs = sorted_codes(*people, *(encode(table.cells[at])[0] for at in (session, run) if at is not None))
     # A session that has one label, such as before or after, is a visit.
     if run == session and target is not None and constant_within(runs, encode(table.cells[target])[0]).all():
         return None
@@ -84,12 +83,12 @@ def label_blocks(runs: Ints, gaps: Floats, labels: Sequence[str]) -> Ints:
 
 
 def repeating_columns(table: Table, columns: Iterable[int]) -> tuple[tuple[str, Ints], ...]:
-    """The ways in which these columns put rows together, each with a phrase that names it.
+    """Candidate participant ids: a description and (N,) codes for each distinct grouping of the rows.
 
-    A name such as `P01_visit2` or `sub-01_ses-1.long.sub-01` also does so by its start, or by one word.
-    Sites and measurements with decimals are no ids.
+    A column gives one by its whole values. Names such as `P01_visit2` or `sub-01_ses-1.long.sub-01` give
+    more, by each prefix and each word. Sites and measurements with decimals are passed over.
     """
-    ways: dict[bytes, tuple[str, Ints]] = {}
+    groupings: dict[bytes, tuple[str, Ints]] = {}
     parts: list[tuple[str, str, list[str]]] = []
     for at in columns:
         if names_sites(name := table.header[at]) or np.mean(table.numbers(at) % 1 > 0) > 0.5:
@@ -97,7 +96,7 @@ def repeating_columns(table: Table, columns: Iterable[int]) -> tuple[tuple[str, 
         cells = [
             "" if gap else c.casefold() for c, gap in zip(table.cells[at], table.missing(at), strict=True)
         ]
-        _add_way(ways, f"a value of {name!r}", cells)
+        _add_grouping(groupings, f"a value of {name!r}", cells)
         if len(set(cells)) > len(cells) / 2 and table.numeric_share(at) < 0.5:
             shared = len(re.sub(r"[^\W_]+$", "", os.path.commonprefix(cells)))  # noqa: RUF071
             words = [list(_WORD.finditer(cell, shared)) for cell in cells]
@@ -106,15 +105,15 @@ def repeating_columns(table: Table, columns: Iterable[int]) -> tuple[tuple[str, 
                 parts.append(("a start", name, [word.string[: word.end()] if word else "" for word in nth]))
                 parts.append(("a word", name, [word[0] if word else "" for word in nth]))
     for part, name, cells in parts:
-        _add_way(ways, f"{part} such as {max(cells, key=bool)!r} in {name!r}", cells)
-    return tuple(ways.values())
+        _add_grouping(groupings, f"{part} such as {max(cells, key=bool)!r} in {name!r}", cells)
+    return tuple(groupings.values())
 
 
-def _add_way(ways: dict[bytes, tuple[str, Ints]], phrase: str, cells: Sequence[str]) -> None:
+def _add_grouping(groupings: dict[bytes, tuple[str, Ints]], phrase: str, cells: Sequence[str]) -> None:
     known: dict[str | int, int] = {}
     codes = np.array([known.setdefault(cell or row, len(known)) for row, cell in enumerate(cells)])
     if 1 < len(known) < len(cells):
-        ways.setdefault(codes.tobytes(), (phrase, codes))
+        groupings.setdefault(codes.tobytes(), (phrase, codes))
 
 
 def file_ids(paths: Sequence[str]) -> list[str]:
@@ -126,16 +125,16 @@ def file_ids(paths: Sequence[str]) -> list[str]:
     return [path[start:] for path in paths]
 
 
-def participants_in_names(paths: Sequence[str], found: Findings) -> Ints | None:
+def participants_in_names(paths: Sequence[str], log: ReadingLog) -> Ints | None:
     """The participants that BIDS file names show, if one has several files."""
     matches = [re.search(r"(?<![^\W_])sub-[^\W_]+", Path(path).name) for path in paths]
     names = [match[0] for match in matches if match]
     if len(names) < len(paths) or len(set(names)) == len(set(paths)):
         return None
-    found.notes.append(
+    log.notes.append(
         "The table has no participant_id, so participants are taken from sub- in the file names."
     )
-    return exact_codes(names)
+    return sorted_codes(names)
 
 
 def choose_groups(
@@ -144,42 +143,34 @@ def choose_groups(
     participants: Ints | None,
     runs: Ints | None,
     blocks: Ints | None,
-    found: Findings,
+    log: ReadingLog,
 ) -> Ints | None:
     """What stays in one fold: the user's groups, or else the largest unit of which there are several."""
     if column is not None:
         name = table.header[column]
         groups = encode(table.cells[column])[0]
         if participants is not None and participants.any():
-            count, groups = groups.max(), _join(groups, participants)
+            count, groups = groups.max(), _merge_groups(groups, participants)
             if groups.max() < count:
-                found.notes.append(f"Values of {name!r} that share a participant form one group.")
+                log.notes.append(f"Values of {name!r} that share a participant form one group.")
         if not groups.any():
-            found.problems.append(
+            log.problems.append(
                 f"{table.name}: --groups {name} puts all rows in one group, as rows that share its value or "
                 "a participant stay together. Cross-validation needs several: choose another column."
             )
-        found.notes.append(f"Each of the {groups.max() + 1} groups in {name!r} stays within one fold.")
+        log.notes.append(f"Each of the {groups.max() + 1} groups in {name!r} stays within one fold.")
         return groups
     for unit, codes in (("participants", participants), ("runs", runs), ("blocks", blocks)):
         if codes is not None and codes.any() and (repeats(codes) or unit != "participants"):
-            found.notes.append(f"Each of the {codes.max() + 1} {unit} stays within one fold.")
+            log.notes.append(f"Each of the {codes.max() + 1} {unit} stays within one fold.")
             return codes
     return None
 
 
-def _join(groups: Ints, participants: Ints) -> Ints:
-    """Merge the groups that share a participant."""
-    parent = list(range(groups.max() + 1))
+def _merge_groups(groups: Ints, participants: Ints) -> Ints:
+    """(N,) the connected components of the graph in which each row joins its group to its participant."""
+    from scipy.sparse import coo_array, csgraph
 
-    def root(group: int) -> int:
-        while parent[group] != group:
-            parent[group] = parent[parent[group]]
-            group = parent[group]
-        return group
-
-    home: dict[int, int] = {}
-    for group, participant in zip(groups.tolist(), participants.tolist(), strict=True):
-        low, high = sorted((root(group), root(home.setdefault(participant, group))))
-        parent[high] = low
-    return exact_codes(np.array([root(group) for group in range(len(parent))]))[groups]
+    people = participants + groups.max() + 1
+    graph = coo_array((np.ones(len(groups)), (groups, people)), shape=(people.max() + 1,) * 2)
+    return sorted_codes(csgraph.connected_components(graph, directed=False)[1][groups])

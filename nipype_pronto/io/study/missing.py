@@ -1,19 +1,27 @@
 """Codes such as -9999 that stand for a missing value: those that the user declares, and those overlooked."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.cells import Findings, Table, label_key, listing
+from nipype_pronto.io.study.cells import ReadingLog, Table, label_key, listing
 
 NO_OTHERS = "none"
 """Among --missing, it says that all other values are real."""
 _USUAL = [float(digit * n) for digit in "6789" for n in range(3, 10)]
 _USUAL += [float("9" * n + end) for n in range(2, 9) for end in ("7", "8", ".9", ".99", "9.9", "9.99")]
-CODES = np.array([*_USUAL, 99, *(-code for code in (*_USUAL, 99, 98, 97, 88, 77, 9))])
+
+
+def _in_both_precisions(codes: Sequence[float]) -> Floats:
+    """The codes, and what those with decimals become in a float32 array."""
+    with np.errstate(over="ignore"):
+        single = np.array(codes, np.float32)
+    return np.append(codes, single[single != np.round(single)])
+
+
+CODES = _in_both_precisions([*_USUAL, 99, *(-code for code in (*_USUAL, 99, 98, 97, 88, 77, 9))])
 
 
 def blank_codes(table: Table, declared: Sequence[str], columns: Iterable[int]) -> Table:
@@ -21,9 +29,12 @@ def blank_codes(table: Table, declared: Sequence[str], columns: Iterable[int]) -
 
     Parameters
     ----------
-    table : As it was read.
-    declared : The values of --missing: CODE, or COLUMN=CODE for one column.
-    columns : The columns in which to replace them.
+    table
+        As it was read.
+    declared
+        The values of --missing: CODE, or COLUMN=CODE for one column.
+    columns
+        The columns in which to replace them.
     """
     codes: dict[int | None, set[float | str]] = {}
     for text in declared:
@@ -31,15 +42,15 @@ def blank_codes(table: Table, declared: Sequence[str], columns: Iterable[int]) -
         column = table.find(name)
         if text != NO_OTHERS and (column is not None or not name):
             codes.setdefault(column, set()).add(label_key(code))
-    cells = list(table.cells)
+    gaps = {}
     for at in columns if codes else ():
         keys = codes.get(None, set()) | codes.get(at, set())
-        coded = np.isin(table.numbers(at), [key for key in keys if isinstance(key, float)])
+        coded = np.isin(table.numbers(at), _in_both_precisions([k for k in keys if isinstance(k, float)]))
         if any(isinstance(key, str) for key in keys):
-            coded |= [label_key(cell) in keys for cell in cells[at]]
+            coded |= [label_key(cell) in keys for cell in table.cells[at]]
         if coded.any():
-            cells[at] = tuple("n/a" if gap else cell for cell, gap in zip(cells[at], coded, strict=True))
-    return replace(table, cells=tuple(cells)) if codes else table
+            gaps[at] = coded
+    return table.blank(gaps)
 
 
 def check_columns(table: Table, declared: Sequence[str], target: str | None) -> None:
@@ -75,28 +86,28 @@ def _lone_negative(values: Floats) -> list[float]:
     return [levels[0]] if steps[0] > max(3 * steps[1:].max(initial=0), steps[1:].sum() / 8) else []
 
 
-def check_codes(table: Table, columns: Iterable[int], found: Findings) -> None:
+def check_codes(table: Table, columns: Iterable[int], log: ReadingLog) -> None:
     """Add a problem for each of these columns that seems to hold a code for missing values."""
     for at in columns:
         values = table.numbers(at)
-        _report(table, at, values, [*suspect_codes(values), *_lone_negative(values)], found)
+        _report(table, at, values, [*suspect_codes(values), *_lone_negative(values)], log)
 
 
-def check_feature_codes(table: Table, columns: Sequence[int], values: Floats, found: Findings) -> None:
+def check_feature_codes(table: Table, columns: Sequence[int], values: Floats, log: ReadingLog) -> None:
     """`check_codes` for (N, columns) features, of which there may be very many."""
     # A count that is mostly zero has no range of its own, so it is judged among all such columns.
     sparse = np.mean(values == 0, axis=0) > 0.5
     among_sparse = suspect_codes(values[:, sparse].ravel())
     for index in np.flatnonzero(np.isin(values, CODES).any(axis=0)).tolist():
         codes = among_sparse if sparse[index] else suspect_codes(values[:, index])
-        _report(table, columns[index], values[:, index], [code for code in codes if code != -9], found)
+        _report(table, columns[index], values[:, index], [code for code in codes if code != -9], log)
 
 
-def _report(table: Table, column: int, values: Floats, codes: Sequence[float], found: Findings) -> None:
+def _report(table: Table, column: int, values: Floats, codes: Sequence[float], log: ReadingLog) -> None:
     rows = np.flatnonzero(np.isin(values, codes))
     if len(rows):
         texts = [f"{code:.12g}" for code in np.unique(values[rows])]
-        found.problems.append(
+        log.problems.append(
             f"{table.name}, row {listing(dict.fromkeys(table.lines[row] for row in rows))}: "
             f"{table.header[column]!r} is {' or '.join(texts)}, which looks like a code for a missing value. "
             f"To leave such rows out, add --missing {' '.join(texts)}. "

@@ -153,7 +153,18 @@ def _trailing_numbers(words: list[str]) -> int:
 
 
 def find_region_names(atlas_path: str | Path) -> Path | None:
-    """The label file that goes with an atlas by its name, if there is one."""
+    """Look for an atlas's label file.
+
+    Parameters
+    ----------
+    atlas_path
+        The atlas image.
+
+    Returns
+    -------
+    Path or None
+        A file beside it with a matching name, or the FSL XML file one folder up that lists it.
+    """
     atlas = Path(atlas_path)
     unzipped = atlas.name.removesuffix(".gz")
     stem = Path(unzipped).stem

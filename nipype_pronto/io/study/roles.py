@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nipype_pronto.errors import raise_problems
-from nipype_pronto.io.study.cells import Findings, Table, name_key, recode
+from nipype_pronto.io.study.cells import ReadingLog, Table, name_key, recode
 from nipype_pronto.io.study.covariates import choose_features, unique_name
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, run_column
-from nipype_pronto.io.study.locate import FileSpec, parse_files, parse_images
+from nipype_pronto.io.study.locate import PathPattern, parse_files, parse_images, pattern_columns
 from nipype_pronto.settings import TableSettings, TaskSettings, flag
 
 
@@ -24,7 +24,7 @@ class ModelNeeds:
 
 @dataclass(frozen=True)
 class Request:
-    """What to make of a table: the arguments of `read_study`."""
+    """The settings that a study is read with. See `read_study` for each."""
 
     columns: TableSettings
     task: TaskSettings
@@ -50,27 +50,35 @@ class Roles:
     ipw: list[int] = field(default_factory=list)
     categorical: list[int] = field(default_factory=list)
     features: dict[str, list[int]] = field(default_factory=dict)
-    images: list[FileSpec] = field(default_factory=list)
-    events: FileSpec | None = None
+    images: dict[str, PathPattern] = field(default_factory=dict)
+    events: PathPattern = ()
     only_predicts: bool = False
+
+    def file_columns(self) -> list[int]:
+        """The columns that go into paths."""
+        return pattern_columns(*self.images.values(), self.events)
 
     def needed(self) -> list[int]:
         """The columns, apart from the target, in which a row must have a value."""
         design = () if self.only_predicts else (self.groups, *self.strata)
         single = (self.participant, self.folds, self.weights, self.controls)
-        files = [at for spec in (*self.images, self.events) if spec for at in spec.columns]
         features = [at for columns in self.features.values() for at in columns]
-        used = (*single, *design, *self.confounds, *self.ipw, *files, *features)
+        used = (*single, *design, *self.confounds, *self.ipw, *self.file_columns(), *features)
         return list(dict.fromkeys(at for at in used if at is not None))
 
 
-def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
-    """Find every column that the request names, or raise an error that lists those that are not there."""
+def assign_roles(
+    table: Table, request: Request, images: dict[str, PathPattern] | None, log: ReadingLog
+) -> Roles:
+    """Find every column that the request names, or raise an error that lists those that are not there.
+
+    `images` says where each modality's files are. If it is None, the request's --image says so.
+    """
     columns, task, trained = request.columns, request.task, request.trained
 
     def several(names: tuple[str, ...], use: str) -> list[int]:
         positions = {name: table.find(name) for name in names}
-        found.problems += [table.lacks(name, use) for name, at in positions.items() if at is None]
+        log.problems += [table.lacks(name, use) for name, at in positions.items() if at is None]
         return list(dict.fromkeys(at for at in positions.values() if at is not None))
 
     def one(name: str | None, use: str) -> int | None:
@@ -78,15 +86,13 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
 
     roles = Roles(participant=table.find(*PARTICIPANT_COLUMNS), only_predicts=trained is not None)
     has_features = trained.features if trained else columns.features
-    roles.images = parse_images(table, columns.image or (() if has_features else ("image",)), found)
+    roles.images = images or parse_images(table, columns.image or (() if has_features else ("image",)), log)
     if task.events:
-        roles.events = parse_files(table, task.events, "--events", found)
-        if not roles.images or (len(table) > 1 and not all(spec.columns for spec in roles.images)):
-            found.problems.append(
-                "With --events each row is a run, so --image must be a column or a pattern."
-            )
+        roles.events = parse_files(table, task.events, "--events", log)
+        if not roles.images or (len(table) > 1 and not all(map(pattern_columns, roles.images.values()))):
+            log.problems.append("With --events each row is a run, so --image must be a column or a pattern.")
     else:
-        found.problems += [
+        log.problems += [
             f"{flag(name)} is for a table of fMRI runs, so it needs --events."
             for name, value in vars(task).items()
             if value != getattr(TaskSettings, name)
@@ -97,7 +103,7 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
             # Only the p-values of scores need these, so a table without them is still predicted.
             roles.groups = table.find(columns.groups or "")
             roles.strata = [at for name in columns.strata if (at := table.find(name)) is not None]
-            found.notes += [
+            log.notes += [
                 f"The table has no column {name!r}, so the p-values do not allow for it as the model's did."
                 for name in (*columns.strata, columns.groups)
                 if name and table.find(name) is None
@@ -105,13 +111,13 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
         roles.confounds = several(tuple(trained.confounds), "a confound that the model removes")
         for name, features in trained.features.items():
             roles.features[name] = several(tuple(features), "a feature of the model")
-        raise_problems(found.problems)
+        raise_problems(log.problems)
         return roles
 
     if not columns.target:
-        found.problems.append("Name the column to predict with --target.")
+        log.problems.append("Name the column to predict with --target.")
     if request.regression and columns.classes:
-        found.problems.append("--classes is for classification, but the machine predicts a number. Drop one.")
+        log.problems.append("--classes is for classification, but the machine predicts a number. Drop one.")
     roles.target = None if task.events else one(columns.target, "--target")
     roles.groups = one(columns.groups, "--groups")
     roles.folds = one(request.fold_column, "--folds")
@@ -120,7 +126,7 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
     roles.confounds = several(columns.confounds, "--confounds")
     roles.ipw = several(columns.ipw, "--ipw")
     roles.categorical = several(columns.categorical, "--categorical")
-    found.problems += [
+    log.problems += [
         f"--categorical {table.header[at]} is about a confound, so name it in --confounds or --ipw too."
         for at in roles.categorical
         if at not in (*roles.confounds, *roles.ipw, *roles.strata)
@@ -130,23 +136,21 @@ def assign_roles(table: Table, request: Request, found: Findings) -> Roles:
         roles.participant = None
     reserved = {at for at in (*roles.needed(), roles.target, run_column(table)) if at is not None}
     reserved |= {at for name in PARTICIPANT_COLUMNS if (at := table.find(name)) is not None}
-    chosen = choose_features(table, columns.features, reserved, request.separate_features, found)
+    chosen = choose_features(table, columns.features, reserved, request.separate_features, log)
     for name, positions in chosen.items():
-        roles.features[unique_name(name, [*roles.features, *(spec.name for spec in roles.images)])] = (
-            positions
-        )
+        roles.features[unique_name(name, [*roles.features, *roles.images])] = positions
     uses = {
         "--confounds": roles.confounds,
         "--ipw": roles.ipw,
         "--strata": roles.strata,
         "--features": [at for positions in chosen.values() for at in positions],
     }
-    found.problems += [
+    log.problems += [
         f"The target {columns.target!r} is also in {option}, which spoils the result. Remove it there."
         for option, positions in uses.items()
         if roles.target in positions
     ]
-    raise_problems(found.problems)
+    raise_problems(log.problems)
     return roles
 
 

@@ -13,15 +13,16 @@ from nipype_pronto.core.data.samples import RowOrder
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.bids.events import read_runs
 from nipype_pronto.io.bids.timing import read_timing
-from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, Findings, Table, encode, listing, recode
+from nipype_pronto.io.spaces import count_volumes
+from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, ReadingLog, Table, encode, listing, recode
 from nipype_pronto.io.study.grouping import (
-    exact_codes,
     label_blocks,
     participant_codes,
     run_column,
+    sorted_codes,
     table_runs,
 )
-from nipype_pronto.io.study.locate import FileSpec, locate, open_series
+from nipype_pronto.io.study.locate import PathPattern, locate, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 from nipype_pronto.io.study.targets import check_asked_classes
@@ -36,43 +37,46 @@ class Selection:
 
     table: Table
     target: int | None
+    """The target's column. Labels from events are appended as the last."""
     images: list[ModalitySource]
     left_out: tuple[dict[str, Any], ...]
     runs: Ints | None
+    """(N,) codes, if a column or the events name runs."""
     order: RowOrder
 
 
-def select_rows(table: Table, roles: Roles, request: Request, found: Findings) -> Selection:
+def select_rows(table: Table, roles: Roles, request: Request, log: ReadingLog) -> Selection:
     """Make a sample of each row that is complete and of a chosen class."""
     runs = table_runs(table, roles.participant, roles.target)
     run = None if runs is None or request.trained else run_column(table)
     target = None if request.trained else roles.target
-    reasons = _gaps(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
+    reasons = _incomplete_rows(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
     if roles.participant is not None:
         ids = table.cells[roles.participant]
         reasons |= {row: "a summary row" for row, one in enumerate(ids) if one.casefold() in _SUMMARIES}
     if target is not None:
         labelled = ~table.missing(target)
-        wanted = _wanted(table, target, labelled, request.columns.classes, found)
+        wanted = _in_classes(table, target, labelled, request.columns.classes, log)
         for row in np.flatnonzero(labelled & ~wanted).tolist():
             reasons[row] = f"{table.header[target]} is not in --classes"
         if not request.regression:
             _check_classes_remain(table, target, np.flatnonzero(wanted), reasons)
-    rows = _remaining(table, reasons, found)
+    rows = _remaining(table, reasons, log)
     kept = table.take(rows)
     images = [
-        ModalitySource(spec.name, _sources(kept, spec, rows, len(table), found)) for spec in roles.images
+        ModalitySource(name, _sources(kept, pattern, rows, len(table), log))
+        for name, pattern in roles.images.items()
     ]
-    runs = None if runs is None else exact_codes(runs[rows])
+    runs = None if runs is None else sorted_codes(runs[rows])
     order = _row_order(kept, roles, rows, runs, images)
-    return Selection(kept, roles.target, images, _listed(table, roles, reasons), runs, order)
+    return Selection(kept, roles.target, images, _left_out_rows(table, roles, reasons), runs, order)
 
 
 def _row_order(
     kept: Table, roles: Roles, rows: Ints, runs: Ints | None, images: list[ModalitySource]
 ) -> RowOrder:
-    """The blocks that the rows form if they are consecutive volumes, which only the data can show."""
-    stacks = [one.sources[0] for one, spec in zip(images, roles.images, strict=True) if not spec.columns]
+    """The runs and blocks that the rows form if they prove to be consecutive fMRI volumes."""
+    stacks = [one.sources[0] for one in images if not pattern_columns(roles.images[one.name])]
     expected, tr = bool(stacks) and runs is not None, USUAL_TR
     for path in stacks[0].paths[:1] if stacks else ():
         with suppress(InputError):
@@ -86,15 +90,13 @@ def _row_order(
     return RowOrder(runs, rows, label_blocks(runs, (np.diff(rows) - 1) * tr, labels), expected)
 
 
-def select_volumes(
-    table: Table, roles: Roles, events: FileSpec, request: Request, found: Findings
-) -> Selection:
+def select_volumes(table: Table, roles: Roles, request: Request, log: ReadingLog) -> Selection:
     """Make a sample of each volume that belongs to a chosen condition, in the runs that are complete."""
-    reasons = _gaps(table, roles.needed(), roles)
-    rows = _remaining(table, reasons, found)
+    reasons = _incomplete_rows(table, roles.needed(), roles)
+    rows = _remaining(table, reasons, log)
     kept, name, training = table.take(rows), request.columns.target, request.trained is None
-    files = [locate(kept, spec, found) for spec in roles.images]
-    runs = read_runs(kept, files, events, request, found)
+    files = [locate(kept, pattern, log) for pattern in roles.images.values()]
+    runs = read_runs(kept, files, roles.events, request, log)
     run_of = np.repeat(np.arange(len(runs)), [len(run.volumes) for run in runs])
     volumes = np.concatenate([run.volumes for run in runs])
     labels = tuple(label for run in runs for label in run.labels)
@@ -102,7 +104,7 @@ def select_volumes(
     expanded = replace(expanded, header=(*kept.header, name or ""), cells=(*expanded.cells, labels))
     wanted = np.ones(len(labels), bool)
     if training:
-        wanted = _wanted(expanded, target, ~expanded.missing(target), request.columns.classes, found)
+        wanted = _in_classes(expanded, target, ~expanded.missing(target), request.columns.classes, log)
     if not wanted.any():
         raise InputError(f"No event has a value for {name!r}. Check --target.")
     # Blocks are formed before censoring, so that it splits none.
@@ -111,7 +113,7 @@ def select_volumes(
     blocks = label_blocks(run_of[wanted], starts[1:] - ends[:-1], np.array(labels)[wanted].tolist())
     censored = wanted & np.concatenate([run.censored for run in runs])
     if censored.any():
-        found.notes.append(
+        log.notes.append(
             f"{censored.sum()} volumes are dropped because a regressor such as motion_outlier removes all of "
             "their signal."
         )
@@ -125,23 +127,23 @@ def select_volumes(
     }
     images = [
         ModalitySource(
-            spec.name,
+            modality,
             tuple(
                 SampleFile(paths[run], tuple(at.tolist()), tuple(volumes[at].tolist()), runs[run].nuisance)
                 for run, at in held.items()
             ),
         )
-        for spec, paths in zip(roles.images, files, strict=True)
+        for modality, paths in zip(roles.images, files, strict=True)
     ]
-    found.notes.append(f"{len(volumes)} volumes from {len(held)} runs are used.")
-    samples, left_out = expanded.take(np.flatnonzero(wanted)), _listed(table, roles, reasons)
-    order = RowOrder(exact_codes(run_of), volumes, exact_codes(blocks), expected=True, certain=True)
+    log.notes.append(f"{len(volumes)} volumes from {len(held)} runs are used.")
+    samples, left_out = expanded.take(np.flatnonzero(wanted)), _left_out_rows(table, roles, reasons)
+    order = RowOrder(sorted_codes(run_of), volumes, sorted_codes(blocks), expected=True, certain=True)
     return Selection(samples, target, images, left_out, order.runs, order)
 
 
-def _gaps(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
+def _incomplete_rows(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
     """The reason to leave out each row that lacks a value in these columns."""
-    paths = {spec.columns[0] for spec in roles.images if spec.is_column}
+    paths = {pattern[0] for pattern in roles.images.values() if len(pattern) == 1}
     gaps: dict[int, list[str]] = {}
     for column in dict.fromkeys(columns):
         missing = table.missing(column)
@@ -152,7 +154,7 @@ def _gaps(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
     return {row: f"no value for {listing(names, 3)}" for row, names in gaps.items()}
 
 
-def _wanted(table: Table, target: int, labelled: Bools, asked: Sequence[str], found: Findings) -> Bools:
+def _in_classes(table: Table, target: int, labelled: Bools, asked: Sequence[str], log: ReadingLog) -> Bools:
     """Which rows have a label that is among --classes, if that is given."""
     if not asked:
         return labelled
@@ -160,7 +162,7 @@ def _wanted(table: Table, target: int, labelled: Bools, asked: Sequence[str], fo
     if problems := check_asked_classes(
         asked, [labels[r] for r in np.flatnonzero(labelled)], table.header[target]
     ):
-        raise_problems([*found.problems, *problems])
+        raise_problems([*log.problems, *problems])
     return labelled & (recode(labels, asked) >= 0)
 
 
@@ -182,20 +184,20 @@ def _check_classes_remain(table: Table, target: int, rows: Ints, reasons: dict[i
     )
 
 
-def _remaining(table: Table, reasons: dict[int, str], found: Findings) -> Ints:
+def _remaining(table: Table, reasons: dict[int, str], log: ReadingLog) -> Ints:
     why = _commonest(list(reasons.values()))
     if len(reasons) == len(table):
         raise InputError(
             f"{table.name}: every row is left out: {why}. Fill in the values, or use other columns."
         )
     if reasons:
-        found.notes.append(f"{len(reasons)} of {len(table)} rows are left out: {why}.")
+        log.notes.append(f"{len(reasons)} of {len(table)} rows are left out: {why}.")
     return np.array([row for row in range(len(table)) if row not in reasons])
 
 
-def _listed(table: Table, roles: Roles, reasons: dict[int, str]) -> tuple[dict[str, Any], ...]:
+def _left_out_rows(table: Table, roles: Roles, reasons: dict[int, str]) -> tuple[dict[str, Any], ...]:
     """The rows that are left out, each named by its participant, file, volume or line."""
-    columns = (roles.participant, *(at for spec in roles.images for at in spec.columns))
+    columns = (roles.participant, *pattern_columns(*roles.images.values()))
     numbers = range(1, len(table) + 1) if roles.images else table.lines
     ids = next((table.cells[at] for at in columns if at is not None), numbers)
     return tuple(
@@ -203,18 +205,20 @@ def _listed(table: Table, roles: Roles, reasons: dict[int, str]) -> tuple[dict[s
     )
 
 
-def _sources(kept: Table, spec: FileSpec, rows: Ints, n_rows: int, found: Findings) -> tuple[SampleFile, ...]:
+def _sources(
+    kept: Table, pattern: PathPattern, rows: Ints, n_rows: int, log: ReadingLog
+) -> tuple[SampleFile, ...]:
     """A file for each sample, or one whose volumes follow all `n_rows` rows of the table."""
-    files = locate(kept, spec, found)
-    if spec.columns:
+    files = locate(kept, pattern, log)
+    if pattern_columns(pattern):
         return tuple(SampleFile(paths, (sample,)) for sample, paths in enumerate(files))
     for path in files[0]:
         try:
-            if (count := open_series(path)[1]) != n_rows:
+            if (count := count_volumes(path)) != n_rows:
                 raise InputError(
                     f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
                     "Give one row per volume, with n/a as the label of those to leave out."
                 )
         except InputError as error:
-            found.problems.append(str(error))
+            log.problems.append(str(error))
     return (SampleFile(files[0], tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)

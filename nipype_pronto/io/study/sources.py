@@ -38,7 +38,7 @@ class ModalitySource:
         return sum(len(source.rows) for source in self.sources) if self.values is None else len(self.values)
 
     def labels(self) -> list[str]:
-        """For each sample, the file and volume that it comes from, or for columns its values' checksum."""
+        """What messages call each sample: its file and volume, or for columns a checksum of its values."""
         if self.values is not None:
             return [f"{self.name} {crc32(row.tobytes()):08x}" for row in self.values]
         labels = [""] * self.n_samples

@@ -59,8 +59,8 @@ def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
         rows, delimiter = _workbook_rows(path, keys), ""
     else:
         text = read_text(path)
-        delimiter = max("\t;,", key=lambda delimiter: _fit(text, delimiter, keys))
-        rows = _filled(path, _text_rows(path, text, delimiter))
+        delimiter = max("\t;,", key=lambda delimiter: _delimiter_score(text, delimiter, keys))
+        rows = _non_empty_rows(path, _text_rows(path, text, delimiter))
     start = _header_row(rows, keys) if rows else 0
     # Files that were joined end to end repeat their header.
     body = [(line, cells) for line, cells in rows[start + 1 :] if cells != rows[start][1]]
@@ -88,7 +88,7 @@ def _check_cells(path: Path, count: int) -> None:
         )
 
 
-def _filled(path: Path, rows: Iterable[Row]) -> list[Row]:
+def _non_empty_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     kept, count = [], 0
     for line, raw in rows:
         _check_cells(path, count := count + len(raw))
@@ -118,7 +118,7 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
         ) from None
 
 
-def _fit(text: str, delimiter: str, keys: set[str]) -> tuple[bool, int]:
+def _delimiter_score(text: str, delimiter: str, keys: set[str]) -> tuple[bool, int]:
     """How well a delimiter suits the top rows: an expected header, then many rows of one width."""
     lines = islice((line[0] for line in re.finditer(r".+", text) if line[0].strip("\t;, ")), _TOP_ROWS)
     try:
@@ -158,7 +158,9 @@ def _workbook_rows(path: Path, keys: set[str]) -> list[Row]:
                 if sheet.sheet_state != "visible":
                     continue
                 sheet.reset_dimensions()  # Some programs record a wrong size.
-                rows = _filled(path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1))
+                rows = _non_empty_rows(
+                    path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1)
+                )
                 if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
                     return rows
                 first = first or rows
@@ -181,7 +183,16 @@ def _cell_text(cell: Any) -> str:
 
 
 def write_table(path: str | Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
-    """Write a TSV file. None and NaN become n/a, and text that a spreadsheet would run gets an apostrophe."""
+    """Write a tab-separated UTF-8 file.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    columns
+        Equally long columns, by name. None and NaN become n/a, floats keep eight digits, and text that
+        a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         for row in (tuple(columns), *zip(*columns.values(), strict=True)):
             file.write(("\t".join(map(_written, row)) or '""') + "\n")
@@ -197,7 +208,18 @@ def _written(value: Any) -> str:
 
 
 def read_written_table(path: str | Path) -> dict[str, list[str]]:
-    """The columns of a file from `write_table`, with its text as it was given."""
+    """Read a file from `write_table`.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    dict
+        Each column's cells by its name, as text without the added apostrophes.
+    """
     with Path(path).open(encoding="utf-8", newline="") as file:
         header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file, delimiter="\t"))
     return {name: [row[position] for row in rows] for position, name in enumerate(header)}

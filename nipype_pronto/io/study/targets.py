@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.io.study.cells import Findings, Table, encode, label_key, listing, recode
+from nipype_pronto.io.study.cells import ReadingLog, Table, encode, label_key, listing, recode
 
 MOST_NUMERIC_CLASSES = 10
 _NEGATIVE_WORDS = frozenset(
@@ -16,24 +16,24 @@ _NEGATIVE_WORDS = frozenset(
 )
 
 
-def read_classes(table: Table, column: int, asked: Sequence[str], found: Findings) -> tuple[str, ...]:
+def read_classes(table: Table, column: int, asked: Sequence[str], log: ReadingLog) -> tuple[str, ...]:
     """The classes of the rows in use, the positive one first."""
     codes, levels = encode(table.cells[column])
     name, sizes = table.header[column], np.bincount(codes)
     numeric = all(isinstance(label_key(level), float) for level in levels)
     many = len(levels) > 2 and len(levels) > min(len(codes) / 2, MOST_NUMERIC_CLASSES if numeric else np.inf)
     if len(levels) == 1:
-        found.problems.append(
+        log.problems.append(
             f"{table.name}: all rows in use have {name!r} = {levels[0]!r}. At least two classes are needed."
         )
     elif many and not asked:
         fix = "To predict a number, add --machine krr." if table.numeric_share(column) > 0.5 else ""
-        found.problems.append(
+        log.problems.append(
             f"{table.name}: {name!r} has {len(levels)} different values ({listing(levels, 4)}), too many "
             f"for classes. {fix or 'Check --target.'} If they are classes, list them after --classes."
         )
     else:
-        found.problems += [
+        log.problems += [
             f"{table.where(int(np.argmax(codes == code)))}: class {levels[code]!r} has only this sample, too "
             "few to train and test on. Correct the label, or choose classes with --classes."
             for code in np.flatnonzero(sizes == 1)
@@ -41,7 +41,7 @@ def read_classes(table: Table, column: int, asked: Sequence[str], found: Finding
     if asked:
         return tuple(levels[code] for code in recode(asked, levels) if code >= 0)
     if "NA" in levels:
-        found.notes.append(f"NA in {name!r} is taken as a class. For a missing label, write n/a.")
+        log.notes.append(f"NA in {name!r} is taken as a class. For a missing label, write n/a.")
     if len(levels) == 2 and (numeric or _is_negative(*levels) > _is_negative(*levels[::-1])):
         return levels[::-1]
     return levels
@@ -67,22 +67,22 @@ def check_asked_classes(asked: Sequence[str], labels: Sequence[str], name: str) 
     return problems
 
 
-def read_numbers(table: Table, column: int, found: Findings, *, training: bool) -> Floats:
+def read_numbers(table: Table, column: int, log: ReadingLog, *, training: bool) -> Floats:
     """A regression target. For training it must vary."""
-    values = table.checked_numbers(column, found.problems, "To predict classes, use --machine svm.")
+    values = table.checked_numbers(column, log.problems, "To predict classes, use --machine svm.")
     if training and np.ptp(values) == 0:
-        found.problems.append(
+        log.problems.append(
             f"{table.name}: {table.header[column]!r} is {values[0]:g} in all rows in use. A target must vary."
         )
     return values
 
 
-def class_indices(table: Table, column: int, classes: Sequence[str], found: Findings) -> Floats:
+def class_indices(table: Table, column: int, classes: Sequence[str], log: ReadingLog) -> Floats:
     """Each row's index into `classes`, and NaN where its label is missing or is another."""
     codes = recode(table.cells[column], classes)
     others = [table.cells[column][row] for row in np.flatnonzero((codes < 0) & ~table.missing(column))]
     if others:
-        found.notes.append(
+        log.notes.append(
             f"{len(others)} samples have a label that the model was not trained on "
             f"({listing(encode(others)[1])}). They are predicted, but not scored."
         )

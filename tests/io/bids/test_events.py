@@ -272,3 +272,12 @@ def test_haxby_runs_give_the_known_detrended_accuracy(real_data):
     y, groups = study.samples.target, study.samples.groups
     predicted = cross_val_predict(SVC(kernel="linear"), X, y, groups=groups, cv=LeaveOneGroupOut())
     assert np.mean(predicted == y) == pytest.approx(0.9861, abs=1e-4)
+
+
+def test_as_many_regressors_as_volumes_are_refused(tmp_path):
+    nib.save(nib.Nifti1Image(np.ones((2, 2, 2, 3), "f4"), np.eye(4)), tmp_path / "run.nii")
+    (tmp_path / "events.tsv").write_text("onset\tduration\ttrial_type\n0\t2\ta\n2\t2\tb\n")
+    (tmp_path / "runs.tsv").write_text("image\tevents\nrun.nii\tevents.tsv\n")
+    task = TaskSettings(events="events", tr=2, hrf_delay=0, detrend="polynomial")
+    with pytest.raises(InputError, match="3 regressors are too many for a run of 3 volumes"):
+        read_study(tmp_path / "runs.tsv", TableSettings(target="trial_type"), task, regression=False)

@@ -250,15 +250,10 @@ def test_nuisance_is_fitted_on_the_whole_run(tmp_path, masked):
     np.testing.assert_allclose(gathered(modality, store.space, store.indices), expected, atol=1e-8)
 
 
-def test_unusable_nuisance_is_refused(tmp_path):
-    path = save(tmp_path / "run.nii", noise(*SHAPE, 5))
-    for Z, message in [
-        (np.ones((4, 1)), "confounds have 4 rows"),
-        (np.eye(5), "nothing would be left"),
-        (np.full((5, 1), np.nan), "missing values"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            build(ModalitySource("bold", (SampleFile((path,), (0, 1), (0, 1), Z),)), tmp_path)
+def test_a_run_that_no_longer_matches_its_regressors_is_refused(tmp_path):
+    run = SampleFile((save(tmp_path / "run.nii", noise(*SHAPE, 5)),), (0, 1), (0, 1), np.ones((4, 1)))
+    with pytest.raises(InputError, match="confounds have 4 rows"):
+        build(ModalitySource("bold", (run,)), tmp_path)
 
 
 def test_columns_stay_float64_and_are_found_by_name(tmp_path):

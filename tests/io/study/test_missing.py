@@ -5,7 +5,8 @@ import pytest
 from studies import command, run
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.reading import ModelNeeds, read_study, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import ModelNeeds, read_study
 from nipype_pronto.settings import TableSettings, TaskSettings
 
 AGES = [21, 34, 45, 52, 58, 63, 67, 71, 74, 80, 29]

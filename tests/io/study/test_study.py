@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.reading import ModelNeeds, control_class, read_study, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import ModelNeeds, control_class, read_study
 from nipype_pronto.settings import TableSettings, TaskSettings, pick
 
 LABELS = ["patient", "control"] * 3
