@@ -21,7 +21,8 @@ from nipype_pronto.io.store.masking import mask_shard
 from nipype_pronto.io.store.records import load_record
 from nipype_pronto.io.store.stamps import file_stamps, sample_files
 from nipype_pronto.io.store.store import gather_shards
-from nipype_pronto.io.study.reading import ModelNeeds, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import ModelNeeds
 from nipype_pronto.io.study.region_names import find_region_names
 
 

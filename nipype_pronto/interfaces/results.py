@@ -17,7 +17,7 @@ from nipype_pronto.io.results.model import load_model
 from nipype_pronto.io.results.publish import check_inputs_stay
 from nipype_pronto.io.store.records import files_behind, load_record
 from nipype_pronto.io.store.stamps import sample_files
-from nipype_pronto.io.study.reading import study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
 from nipype_pronto.settings import TableSettings, TaskSettings, ValidationSettings, pick
 
 OUT_DIR_HELP = "the results folder (default: `results` in the node's own folder)"

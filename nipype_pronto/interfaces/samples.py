@@ -11,7 +11,8 @@ from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, with_settings
 from nipype_pronto.io.store.records import save_record
 from nipype_pronto.io.store.stamps import Stamp, file_stamps
-from nipype_pronto.io.study.reading import read_study, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import read_study
 from nipype_pronto.io.study.sources import ModalitySource
 from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, pick
 

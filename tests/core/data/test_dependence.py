@@ -11,7 +11,8 @@ from nipype_pronto.core.data.groups import constant_within, same_partition
 from nipype_pronto.core.inference.permutations import Permutations
 from nipype_pronto.errors import InputError
 from nipype_pronto.estimators import KernelClassifier
-from nipype_pronto.io.study.reading import ModelNeeds, read_study, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import ModelNeeds, read_study
 from nipype_pronto.io.study.tables import write_table
 from nipype_pronto.settings import TableSettings, TaskSettings
 
