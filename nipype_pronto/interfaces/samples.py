@@ -10,7 +10,8 @@ from nipype_pronto.analysis.study import read_samples_table
 from nipype_pronto.interfaces.base import InputSpec, Interface, Location, with_settings
 from nipype_pronto.io.store.records import save_record
 from nipype_pronto.io.store.stamps import Stamp, file_stamps, sample_files
-from nipype_pronto.io.study.reading import Study, study_from_lists
+from nipype_pronto.io.study.lists import study_from_lists
+from nipype_pronto.io.study.reading import Study
 from nipype_pronto.io.study.sources import ModalitySource
 from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings
 
