@@ -3,14 +3,14 @@
 import json
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from nipype_pronto.execution.watching import Watcher
+from nipype_pronto.execution.jobs import Watcher
 from nipype_pronto.interfaces.base import PROGRESS_FILE
 
 FIRST_LINE_SECONDS = 2.0
@@ -18,7 +18,7 @@ LONGEST_SILENCE_SECONDS = 600.0
 
 
 @dataclass
-class Step:
+class Progress:
     """One loop of one node, since it was first seen."""
 
     label: str
@@ -26,6 +26,8 @@ class Step:
     done_at_start: int
     done: int = 0
     total: int = 0
+    printed_after: float = 0
+    """Seconds from the start to the last plain line, or 0 before the first."""
 
     def time_left(self, now: float) -> str:
         """Such as `0:01:05 left`, or nothing while the speed is unknown."""
@@ -45,88 +47,64 @@ def _read_progress(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-class _Display:
-    """Follows the running nodes' steps. Subclasses show them."""
-
-    def __init__(self) -> None:
-        self.steps: dict[str, Step] = {}
-
-    def __call__(self, running: Mapping[str, Path]) -> None:
-        now, earlier = time.monotonic(), self.steps
-        self.steps = {}
-        for name, folder in running.items():
-            state = _read_progress(folder) or {"label": "", "done": 0, "total": 0}
-            label = f"{state['label']} ({name})" if state["label"] else name
-            step = earlier.get(name)
-            if step is None or step.label != label or state["done"] < step.done:
-                step = Step(label, now, state["done"])
-            step.done, step.total = state["done"], state["total"]
-            self.steps[name] = step
-        self.show(now)
-
-    def show(self, now: float) -> None:
-        raise NotImplementedError
-
-    def close(self) -> None:
-        """Leave the terminal as it was."""
+def _updated(last: Progress | None, name: str, folder: Path, now: float) -> Progress:
+    """The node's progress. Its clock starts again with each new loop."""
+    state = _read_progress(folder) or {"label": "", "done": 0, "total": 0}
+    label = f"{state['label']} ({name})" if state["label"] else name
+    if last is None or last.label != label or state["done"] < last.done:
+        last = Progress(label, now, state["done"])
+    last.done, last.total = state["done"], state["total"]
+    return last
 
 
-class _Lines(_Display):
-    """A line for each step that lasts, and further ones at growing intervals."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.printed: dict[str, float] = {}
-
-    def show(self, now: float) -> None:
-        for step in self.steps.values():
-            last = max(self.printed.get(step.label, step.started), step.started)
-            if last > step.started and not step.total:
-                continue  # Nothing new to say about a node that waits or does not count.
-            pause = min(max(FIRST_LINE_SECONDS, 3 * (last - step.started)), LONGEST_SILENCE_SECONDS)
-            if now - last >= pause:
-                self.printed[step.label] = now
-                count = f"{step.done} of {step.total}" if step.total else "under way"
-                details = ", ".join(filter(None, [count, step.time_left(now)]))
-                print(f"{step.label}: {details}", file=sys.stderr, flush=True)
+def _print_lines(steps: Iterable[Progress], now: float) -> None:
+    """Print a line for each step that lasts, and further ones at growing intervals."""
+    for step in steps:
+        if step.printed_after and not step.total:
+            continue  # Nothing new to say about a node that waits or does not count.
+        pause = min(max(FIRST_LINE_SECONDS, 3 * step.printed_after), LONGEST_SILENCE_SECONDS)
+        if now - step.started >= step.printed_after + pause:
+            step.printed_after = now - step.started
+            count = f"{step.done} of {step.total}" if step.total else "under way"
+            details = ", ".join(filter(None, [count, step.time_left(now)]))
+            print(f"{step.label}: {details}", file=sys.stderr, flush=True)
 
 
-class _Bars(_Display):
-    """A bar for each running step, erased when it ends."""
+@contextmanager
+def _bars() -> Iterator[Callable[[Iterable[Progress], float], None]]:
+    """Yield a function that draws a bar for each step. The bars are erased at the end."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
 
-    def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
-        super().__init__()
-        # No thread and no redirection of its own: MultiProc forks this process.
-        self.live = Live(
-            console=Console(stderr=True),
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self.live.start()
-
-    def show(self, now: float) -> None:
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
+    def draw(steps: Iterable[Progress], now: float) -> None:
         table = Table.grid(padding=(0, 2))
-        for step in sorted(self.steps.values(), key=lambda step: not step.total):
+        for step in sorted(steps, key=lambda step: not step.total):
             bar = ProgressBar(total=step.total or None, completed=step.done, width=24)
             count = f"{step.done}/{step.total}" if step.total else ""
             table.add_row(Text(step.label), bar, count, step.time_left(now))
-        self.live.update(table, refresh=True)
+        live.update(table, refresh=True)
 
-    def close(self) -> None:
-        self.live.stop()
+    console = Console(stderr=True)
+    # No thread and no redirection of its own: MultiProc forks this process.
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+        yield draw
 
 
 @contextmanager
 def progress_display() -> Iterator[Watcher]:
     """Yield the `watcher` for `run_workflow`. It writes to the standard error stream."""
-    with closing(_Bars() if sys.stderr.isatty() else _Lines()) as display:
-        yield display
+    steps: dict[str, Progress] = {}
+
+    def watch(running: Mapping[str, Path]) -> None:
+        nonlocal steps
+        now = time.monotonic()
+        steps = {name: _updated(steps.get(name), name, folder, now) for name, folder in running.items()}
+        show(steps.values(), now)
+
+    with _bars() if sys.stderr.isatty() else nullcontext(_print_lines) as show:
+        yield watch

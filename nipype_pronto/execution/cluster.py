@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from nipype_pronto.errors import ProntoError
-from nipype_pronto.execution.jobs import Job
+from nipype_pronto.execution.jobs import POLL_SECONDS, Job
 from nipype_pronto.execution.nipype_internals import logger
 from nipype_pronto.execution.schedulers import SCHEDULERS, SchedulerError
-from nipype_pronto.execution.watching import WATCH_SECONDS
 from nipype_pronto.io.folders import write_whole
 
 # In a run's job folder for as long as the scheduler may hold jobs of that run.
@@ -30,7 +29,10 @@ _START_JOB = (
 
 
 class Cluster:
-    """Submits jobs whose titles start with the name of their folder, which is unique to the run."""
+    """Runs jobs through a scheduler. Their titles start with the name of `folder`, unique to the run.
+
+    With `queues_ahead`, a job is submitted before the jobs that feed it have ended, and depends on them.
+    """
 
     def __init__(self, kind: str, options: Mapping[str, Any], folder: Path, queues_ahead: bool) -> None:
         self.kind, self.folder, self.queues_ahead = kind, folder, queues_ahead
@@ -41,9 +43,11 @@ class Cluster:
         self.started = self.asked = self.answered = time.monotonic()
 
     def has_room(self, job: Job, running: list[Job]) -> bool:
+        """Whether the queue holds fewer than `max_jobs` jobs of this run."""
         return len(running) < self.scheduler.options["max_jobs"]
 
     def start(self, job: Job) -> None:
+        """Pickle the job, and submit a script that runs it with this Python."""
         saved = job.log.with_suffix(".pkl")
         saved.write_bytes(pickle.dumps(job))
         search_path = [str(Path(entry).absolute()) for entry in sys.path]
@@ -68,7 +72,8 @@ class Cluster:
         self.listed[number] = ""
 
     def wait(self, running: list[Job]) -> None:
-        time.sleep(WATCH_SECONDS)
+        """Pause for a moment, and list the queue at intervals that grow with the length of the run."""
+        time.sleep(POLL_SECONDS)
         now, (shortest, longest) = time.monotonic(), LISTING_SECONDS
         if now - self.asked < min(shortest + (now - self.started) / 10, longest):
             return
@@ -81,6 +86,7 @@ class Cluster:
                 raise
 
     def how_ended(self, job: Job) -> str | None:
+        """Why the job can no longer write its outcome, in words for an error, or None while it may."""
         number, now = self.numbers[job.outcome], time.monotonic()
         if self.listed.get(number):
             return f"({self.kind} job {number}) cannot start: {self.listed[number]}"
@@ -91,6 +97,7 @@ class Cluster:
         return None
 
     def close(self, unfinished: bool) -> None:
+        """Cancel the jobs of an unfinished run."""
         if not unfinished:
             (self.folder / SUBMITTED).unlink(missing_ok=True)
             return
@@ -106,7 +113,7 @@ def cancel_jobs(folder: Path) -> None:
     if not record.exists():
         return
     submitted = json.loads(record.read_bytes())
-    # In a copy of a work folder, the record speaks of the original's jobs.
+    # A copied work folder lists the original's jobs, which must go on.
     if submitted["folder"] == str(folder):
         for saved in folder.glob("*.pkl"):
             saved.unlink()  # A job that starts after all then has nothing to run.
@@ -128,4 +135,4 @@ def _empty_queue(kind: str, prefix: str) -> None:
             raise SchedulerError(f"Still in the queue: {', '.join(numbers)}.")
         with suppress(SchedulerError):  # A job may have ended since the listing.
             scheduler.cancel(numbers)
-        time.sleep(WATCH_SECONDS + waited / 4)
+        time.sleep(POLL_SECONDS + waited / 4)

@@ -3,26 +3,16 @@
 import os
 import re
 import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
-from traceback import format_exception
-
-from nipype.pipeline.engine.nodes import NodeExecutionError
 
 from nipype_pronto.errors import ProntoError
+from nipype_pronto.execution.nipype_internals import logger, traceback_of
 from nipype_pronto.io.folders import DISK_FULL, disk_full_error
 
-PROBE_BYTES = 2**16
 _TRACEBACK_START = re.compile(r"^Traceback \(most recent call last\):\n", re.MULTILINE)
-
-
-def traceback_of(error: BaseException) -> str:
-    """The traceback of what went wrong in a node, without Nipype's wrapping."""
-    _, found, inner = str(error).rpartition("\nTraceback:\n\t")
-    if found and isinstance(error, NodeExecutionError):
-        return inner.replace("\n\t", "\n")
-    return "".join(format_exception(error))
 
 
 def node_error(name: str, traceback: str, log: Path) -> BaseException:
@@ -44,15 +34,14 @@ def node_error(name: str, traceback: str, log: Path) -> BaseException:
             f"Node {name} ran out of memory{detail}. Run again with more memory, or fewer processes."
             f"\nLog: {log}"
         )
-    return stopped_error(name, f"failed with {raised.strip()}", log)
+    return ProntoError(f"Node {name} failed with {raised.strip()}\nLog: {log}")
 
 
-def stopped_error(name: str, how: str, log: Path) -> ProntoError:
-    """The error for a node that did not finish. A full disk often leaves no other trace, so look for one."""
+@contextmanager
+def reporting_failure(name: str, log: Path) -> Iterator[None]:
+    """Log an exception in the block, and raise it as the failure of the named node."""
     try:
-        with tempfile.TemporaryFile(dir=log.parent) as probe:
-            probe.write(os.urandom(PROBE_BYTES))
-    except OSError as error:
-        if error.errno in DISK_FULL:
-            return disk_full_error(log.parent)
-    return ProntoError(f"Node {name} {how}\nLog: {log}")
+        yield
+    except Exception as error:
+        logger.exception("Node %s failed.", name)
+        raise node_error(name, traceback_of(error), log) from None

@@ -3,23 +3,31 @@
 import pickle
 import sys
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from nipype import Node
 
 from nipype_pronto.core.parallel import limit_threads
-from nipype_pronto.execution.failures import traceback_of
-from nipype_pronto.execution.nipype_internals import discard_damaged_results, logger, nipype_contained
+from nipype_pronto.execution.nipype_internals import (
+    discard_damaged_results,
+    logger,
+    nipype_contained,
+    traceback_of,
+)
 from nipype_pronto.io.folders import write_whole
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+POLL_SECONDS = 0.2
+
+Watcher = Callable[[Mapping[str, Path]], None]
+"""Called at each poll with the name and folder of each node that is queued or running."""
 
 
 @dataclass(eq=False)
 class Job:
-    """A node to run. Its files are new in each run, so an earlier run can never answer for it."""
+    """A node to run. Its files are new in each run, so no earlier outcome is taken for its own."""
 
     name: str
     node: Node
@@ -39,30 +47,8 @@ class Job:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What keeps libraries that load later to the job's threads, and Nipype off the network."""
+        """Variables that limit libraries to the job's threads, and turn off Nipype's online version check."""
         return {"NIPYPE_NO_ET": "1"} | dict.fromkeys(THREAD_VARIABLES, str(self.node.n_procs))
-
-
-class Executor(Protocol):
-    """A place where jobs run."""
-
-    # Whether a job may be started before the jobs that feed it have ended.
-    queues_ahead: bool
-
-    def has_room(self, job: Job, running: list[Job]) -> bool:
-        """Whether the job may start beside those running."""
-
-    def start(self, job: Job) -> None:
-        """Start or submit the job."""
-
-    def wait(self, running: list[Job]) -> None:
-        """Pause for a moment, or until a job ends."""
-
-    def how_ended(self, job: Job) -> str | None:
-        """Words for the end of a job that can no longer write its outcome; None while it still may."""
-
-    def close(self, unfinished: bool) -> None:
-        """Stop every job that is left."""
 
 
 def read_outcome(path: Path) -> str | None:

@@ -1,4 +1,7 @@
-"""Running one node, and every use of Nipype's internals by the runner."""
+"""Every use of Nipype's engine modules and private attributes.
+
+Check this file first when a new release of Nipype breaks the runner or the graphs.
+"""
 
 import glob
 import logging
@@ -6,16 +9,12 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from traceback import format_exception
 
 import networkx as nx
 from nipype import MapNode, Node, Workflow
-from nipype.interfaces.base import isdefined
 from nipype.pipeline.engine import nodes as nipype_nodes
-from nipype.pipeline.engine.utils import load_resultfile
-
-from nipype_pronto.execution.failures import node_error, traceback_of
-from nipype_pronto.interfaces.base import InputSpec, leaves
-from nipype_pronto.io.folders import check_outside
+from nipype.pipeline.engine.utils import generate_expanded_graph, load_resultfile
 
 EXECUTION_SETTINGS = {
     "create_report": "false",
@@ -29,22 +28,19 @@ EXECUTION_SETTINGS = {
 logger = logging.getLogger("nipype.workflow")
 
 
-class _QuietFileHandler(logging.FileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk, leave the telling to the node that fails."""
-
-
 @contextmanager
 def nipype_contained(log: Path) -> Iterator[None]:
-    """Keep Nipype off the network and the terminal, and put everything back afterwards."""
+    """Send Nipype's messages to `log` alone and turn off its online version check, until the block ends."""
     root = logging.getLogger("nipype")
-    handler = _QuietFileHandler(log, encoding="utf-8", errors="backslashreplace")
+    handler = logging.FileHandler(log, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     with ExitStack() as undo:
         undo.callback(handler.close)
         for owner, name, value in [
             (root, "handlers", [handler]),
             (root, "propagate", False),
+            # On a full disk the failing node reports it, not every log message.
+            (logging, "raiseExceptions", False),
             (nipype_nodes, "glob", _glob_in_folder),
         ]:
             undo.callback(setattr, owner, name, getattr(owner, name))
@@ -56,14 +52,15 @@ def nipype_contained(log: Path) -> Iterator[None]:
 
 
 def _glob_in_folder(pattern: str) -> list[str]:
-    """Nipype takes a node's folder for a pattern, and so finds no cache under `study [2]`."""
+    """`glob` with a literal folder. Nipype's takes `study [2]` for a pattern, and finds no cache there."""
     path = Path(pattern)
     return [str(path.parent / name) for name in glob.glob(path.name, root_dir=path.parent)]  # noqa: PTH207
 
 
-def flat_graph(workflow: Workflow) -> nx.DiGraph:
+def flat_graph(workflow: Workflow, expand_iterables: bool) -> nx.DiGraph:
     """A copy of the graph in which nested workflows are replaced by their nodes."""
-    return workflow._create_flat_graph()
+    graph = workflow._create_flat_graph()
+    return generate_expanded_graph(graph) if expand_iterables else graph
 
 
 def node_name(node: Node) -> str:
@@ -77,27 +74,8 @@ def result_file(node: Node) -> Path:
     return Path(node.output_dir()) / f"result_{node.name}.pklz"
 
 
-def limit_cores(node: Node, nprocs: int | None) -> None:
-    """Give a node that asks for more cores than there are as many as there are."""
-    if nprocs and node.n_procs > nprocs:
-        node.n_procs = nprocs
-
-
-def check_inputs_outside(graph: nx.DiGraph) -> None:
-    """Refuse files that were given to our Interfaces from a folder that Nipype empties for a node."""
-    files = [
-        str(path)
-        for node in graph
-        if isinstance(node.interface.inputs, InputSpec)
-        for name in node.interface.inputs.trait_names(files=True)
-        for path in leaves(getattr(node.inputs, name))
-        if isdefined(path)
-    ]
-    check_outside([Path(node.output_dir()) for node in graph], files)
-
-
 def is_up_to_date(node: Node) -> bool:
-    """Whether the node's folder holds a sound result for its present inputs."""
+    """Whether the node's folder holds an intact result for its present inputs."""
     discard_damaged_results(node)
     forced = node.interface.always_run if node.overwrite is None else node.overwrite
     return not forced and all(node.is_cached())
@@ -115,11 +93,14 @@ def discard_damaged_results(node: Node) -> None:
             result.unlink(missing_ok=True)
 
 
-@contextmanager
-def blaming(name: str, log: Path) -> Iterator[None]:
-    """Log what goes wrong in the block, and raise it as the failure of the named node."""
-    try:
-        yield
-    except Exception as error:
-        logger.exception("Node %s failed.", name)
-        raise node_error(name, traceback_of(error), log) from None
+def traceback_of(error: BaseException) -> str:
+    """The traceback of what went wrong in a node, without Nipype's wrapping."""
+    _, found, inner = str(error).rpartition("\nTraceback:\n\t")
+    if found and isinstance(error, nipype_nodes.NodeExecutionError):
+        return inner.replace("\n\t", "\n")
+    return "".join(format_exception(error))
+
+
+def estimate_memory(node: Node) -> None:
+    """Let the node's `ram_estimator`, if it has one, set `mem_gb` from the inputs."""
+    node.mem_gb_runtime  # noqa: B018 - Nipype runs the estimator when this property is read

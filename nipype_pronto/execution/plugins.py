@@ -10,22 +10,24 @@ from typing import Any
 
 import networkx as nx
 from nipype import MapNode, Node
+from nipype.interfaces.base import isdefined
 from nipype.pipeline.plugins.base import PluginBase
 
 from nipype_pronto.core.parallel import limit_threads
-from nipype_pronto.execution.failures import node_error, stopped_error
-from nipype_pronto.execution.jobs import Executor, Job, read_outcome
+from nipype_pronto.errors import ProntoError
+from nipype_pronto.execution.cluster import Cluster
+from nipype_pronto.execution.failures import node_error, reporting_failure
+from nipype_pronto.execution.jobs import POLL_SECONDS, Job, Watcher, read_outcome
 from nipype_pronto.execution.nipype_internals import (
-    blaming,
-    check_inputs_outside,
     discard_damaged_results,
+    estimate_memory,
     is_up_to_date,
-    limit_cores,
     node_name,
     result_file,
 )
-from nipype_pronto.execution.watching import WATCH_SECONDS, Watcher
-from nipype_pronto.interfaces.base import PROGRESS_FILE
+from nipype_pronto.execution.workers import Workers
+from nipype_pronto.interfaces.base import PROGRESS_FILE, InputSpec, leaves
+from nipype_pronto.io.folders import check_outside
 
 
 class SerialPlugin(PluginBase):
@@ -37,12 +39,12 @@ class SerialPlugin(PluginBase):
         self.running: dict[str, Path] = {}
 
     def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
-        check_inputs_outside(graph)
+        _check_inputs_outside(graph)
         with limit_threads(self.nprocs), self._watched():
             for node in nx.topological_sort(graph):
-                limit_cores(node, self.nprocs)
+                _limit_cores(node, self.nprocs)
                 self.running = {node_name(node): Path(node.output_dir())}
-                with blaming(node_name(node), self.log):
+                with reporting_failure(node_name(node), self.log):
                     discard_damaged_results(node)
                     node.run()
 
@@ -51,7 +53,7 @@ class SerialPlugin(PluginBase):
         finished = Event()
 
         def watch() -> None:
-            while self.watcher and not finished.wait(WATCH_SECONDS):
+            while self.watcher and not finished.wait(POLL_SECONDS):
                 self.watcher(self.running)
 
         thread = Thread(target=watch, daemon=True)
@@ -67,16 +69,16 @@ class JobPlugin(PluginBase):
     """Run each node, and each item of a MapNode, as a job. The jobs' files go in `folder`."""
 
     def __init__(
-        self, executor: Executor, folder: Path, nprocs: int | None, log: Path, watcher: Watcher | None
+        self,
+        executor: Workers | Cluster,
+        folder: Path,
+        nprocs: int | None,
+        log: Path,
+        watcher: Watcher | None,
     ) -> None:
         super().__init__()
-        self.executor, self.folder, self.nprocs, self.log, self.watcher = (
-            executor,
-            folder,
-            nprocs,
-            log,
-            watcher,
-        )
+        self.executor, self.folder = executor, folder
+        self.nprocs, self.log, self.watcher = nprocs, log, watcher
         self.serial_numbers = count(1)
         self.finished: set[Node] = set()
         # The unfinished jobs of each node that has begun. Each is either queued here or running.
@@ -85,16 +87,14 @@ class JobPlugin(PluginBase):
         self.running: list[Job] = []
 
     def run(self, graph: nx.DiGraph, config: dict[str, Any], updatehash: bool = False) -> None:
-        check_inputs_outside(graph)
+        _check_inputs_outside(graph)
         nodes = list(nx.topological_sort(graph))
         self.folder.mkdir(parents=True)
         try:
             while len(self.finished) < len(nodes):
                 for node in nodes:
                     if node not in self.finished:
-                        self._advance(
-                            node, [feeder for feeder in graph.pred[node] if feeder not in self.finished]
-                        )
+                        self._advance(node, [one for one in graph.pred[node] if one not in self.finished])
                 self._start_jobs()
                 if self.running:
                     self._watch()
@@ -109,15 +109,15 @@ class JobPlugin(PluginBase):
         if node not in self.jobs:
             if unfinished_feeders and not self._can_queue_ahead(node, unfinished_feeders):
                 return
-            limit_cores(node, self.nprocs)
+            _limit_cores(node, self.nprocs)
             after = [job.outcome for feeder in unfinished_feeders for job in self.jobs[feeder]]
-            with blaming(name, self.log):
+            with reporting_failure(name, self.log):
                 self.jobs[node] = [self._job(name, node, after)] if after else self._plan(name, node)
             self.queued += self.jobs[node]
         if not self.jobs[node]:
             if isinstance(node, MapNode):
                 node.overwrite = False  # Its items have run, so this only gathers their outputs.
-                with blaming(name, self.log):
+                with reporting_failure(name, self.log):
                     node.run()
             self.finished.add(node)
 
@@ -131,7 +131,7 @@ class JobPlugin(PluginBase):
         """The jobs that a node with finished feeders still needs."""
         if is_up_to_date(node):
             return []
-        # Were this run killed, an old result could otherwise vouch for files that have since changed.
+        # Were this run killed, the old result would otherwise be reused with files that have changed.
         result_file(node).unlink(missing_ok=True)
         if isinstance(node, MapNode):
             items = enumerate(node.get_subnodes())
@@ -139,7 +139,7 @@ class JobPlugin(PluginBase):
         if node.run_without_submitting:
             node.run()
             return []
-        node.mem_gb_runtime  # noqa: B018 - reading it makes the node's estimator, if any, set `mem_gb`
+        estimate_memory(node)
         return [self._job(name, node, [])]
 
     def _job(self, name: str, node: Node, after: list[Path]) -> Job:
@@ -170,14 +170,32 @@ class JobPlugin(PluginBase):
             if outcome == "":
                 ended.add(job)
             elif how:
-                raise stopped_error(
-                    job.name, how + _last_words(job.log), job.log if job.log.exists() else self.log
-                )
+                log = job.log if job.log.exists() else self.log
+                raise ProntoError(f"Node {job.name} {how}{_log_tail(job.log)}\nLog: {log}")
         for jobs in [self.running, *self.jobs.values()]:
             jobs[:] = [job for job in jobs if job not in ended]
 
 
-def _last_words(log: Path) -> str:
+def _log_tail(log: Path) -> str:
     """The end of a job's log, where the scheduler or the shell says what happened."""
     lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if log.exists() else []
     return f"\nIts log ends: {lines[-1]}" if lines else ""
+
+
+def _limit_cores(node: Node, nprocs: int | None) -> None:
+    """Lower the node's `n_procs` to the cores that are allowed."""
+    if nprocs and node.n_procs > nprocs:
+        node.n_procs = nprocs
+
+
+def _check_inputs_outside(graph: nx.DiGraph) -> None:
+    """Refuse files that were given to our Interfaces from a folder that Nipype empties for a node."""
+    files = [
+        str(path)
+        for node in graph
+        if isinstance(node.interface.inputs, InputSpec)
+        for name in node.interface.inputs.trait_names(files=True)
+        for path in leaves(getattr(node.inputs, name))
+        if isdefined(path)
+    ]
+    check_outside([Path(node.output_dir()) for node in graph], files)

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -44,7 +45,7 @@ def _memory_mb(job: Job, parts: int = 1) -> int:
     return math.ceil(max(job.node.mem_gb, LEAST_MEMORY_GB) * 1024 / parts)
 
 
-class Scheduler:
+class Scheduler(ABC):
     """How one kind of scheduler submits, lists and cancels jobs."""
 
     submit_command: ClassVar[str]
@@ -55,19 +56,19 @@ class Scheduler:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = {**self.defaults, **options}
 
+    @abstractmethod
     def submit(self, job: Job, title: str, commands: str, after: list[str]) -> str:
         """Queue the shell commands, to start once the jobs `after` have ended. Return the job's number."""
-        raise NotImplementedError
 
+    @abstractmethod
     def list_jobs(self, prefix: str) -> dict[str, str]:
-        """The number of each unfinished job whose title starts so, and why it can never start, or ''."""
-        raise NotImplementedError
+        """Map the number of each unfinished job with this title prefix to why it cannot start, or ''."""
 
     def cancel(self, numbers: list[str]) -> None:
         """Ask for the jobs to be ended."""
         _call([self.cancel_command, *numbers])
 
-    def _given(self, job: Job, key: str) -> list[str]:
+    def _run_and_node_options(self, job: Job, key: str) -> list[str]:
         """The user's texts for the whole run and for this node, combined as Nipype does."""
         own = job.node.plugin_args
         if key in own and own.get("overwrite"):
@@ -75,13 +76,13 @@ class Scheduler:
         return [self.options[key], own.get(key, "")]
 
     def _arguments(self, job: Job) -> list[str]:
-        return shlex.split(" ".join(self._given(job, f"{self.submit_command}_args")))
+        return shlex.split(" ".join(self._run_and_node_options(job, f"{self.submit_command}_args")))
 
     def _script(self, job: Job, commands: str, prologue: str = "") -> str:
         # Unlike Path.is_file, this does not raise on a template that is too long for a file name.
         texts = [
             os.fsdecode(Path(text).read_bytes()) if os.path.isfile(text) else text  # noqa: PTH113
-            for text in self._given(job, "template")
+            for text in self._run_and_node_options(job, "template")
         ]
         lines = "\n".join(texts).strip().splitlines()
         shebang = lines.pop(0) if lines and lines[0].startswith("#!") else "#!/bin/bash"
@@ -96,7 +97,9 @@ class Slurm(Scheduler):
     submit_command = "sbatch"
     cancel_command = "scancel"
     defaults: ClassVar = {"sbatch_args": "", "template": "", "max_jobs": math.inf}
-    _HOPELESS = re.compile(r"Partition(Config|\w+Limit)|BadConstraints|Max\w+Per(Job|Node)|launch.failed")
+    _PERMANENT_REASONS = re.compile(
+        r"Partition(Config|\w+Limit)|BadConstraints|Max\w+Per(Job|Node)|launch.failed"
+    )
 
     def submit(self, job: Job, title: str, commands: str, after: list[str]) -> str:
         script, given = self._script(job, commands), self._arguments(job)
@@ -116,7 +119,9 @@ class Slurm(Scheduler):
     def list_jobs(self, prefix: str) -> dict[str, str]:
         listing = _call(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%r"])
         rows = (line.split("|", 2) for line in listing.splitlines() if f"|{prefix}" in line)
-        return {number: reason if self._HOPELESS.search(reason) else "" for number, _, reason in rows}
+        return {
+            number: reason if self._PERMANENT_REASONS.search(reason) else "" for number, _, reason in rows
+        }
 
 
 class GridEngine(Scheduler):
@@ -141,10 +146,8 @@ class GridEngine(Scheduler):
         if slots > 1 and self.options["parallel_environment"]:
             command += ["-pe", self.options["parallel_environment"], str(slots)]
         if resource:
-            command += [
-                "-l",
-                f"{resource}={_memory_mb(job, slots if self.options['memory_per_slot'] else 1)}M",
-            ]
+            shares = slots if self.options["memory_per_slot"] else 1
+            command += ["-l", f"{resource}={_memory_mb(job, shares)}M"]
         command += [*self._arguments(job), "-terse", "-N", title]
         if after:
             command += ["-hold_jid", ",".join(after)]
@@ -167,7 +170,7 @@ class GridEngine(Scheduler):
 
 
 def _job_number(answer: str) -> str:
-    """Sites print notices around the number."""
+    """The job's number in the answer to a submission, around which sites may print notices."""
     numbers = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)
     if not numbers:
         raise SchedulerError(f"The scheduler gave no job number, but: {answer.strip()}")

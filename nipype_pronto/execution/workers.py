@@ -11,8 +11,7 @@ from threading import Thread
 from typing import Any
 
 from nipype_pronto.analysis.sizing import available_memory_gb
-from nipype_pronto.execution.jobs import Job, run_job
-from nipype_pronto.execution.watching import WATCH_SECONDS
+from nipype_pronto.execution.jobs import POLL_SECONDS, Job, run_job
 
 USABLE_MEMORY_SHARE = 0.9
 
@@ -29,22 +28,26 @@ class Workers:
         self.processes: dict[Job, BaseProcess] = {}
 
     def has_room(self, job: Job, running: list[Job]) -> bool:
+        """Whether the job fits in the budget beside those running."""
         nodes = [each.node for each in [job, *running]]
         cores, memory = sum(node.n_procs for node in nodes), sum(node.mem_gb for node in nodes)
         # A node's memory is an estimate, so one that exceeds the budget gets its chance, alone.
         return not running or (cores <= self.nprocs and memory <= self.mem_gb)
 
     def start(self, job: Job) -> None:
+        """Start a process for the job."""
         process = self.context.Process(target=_work, args=(job, os.getpid()))
         process.start()
         self.processes[job] = process
 
     def wait(self, running: list[Job]) -> None:
-        wait([self.processes[job].sentinel for job in running], WATCH_SECONDS)
+        """Pause for a moment, or until a job ends."""
+        wait([self.processes[job].sentinel for job in running], POLL_SECONDS)
         for job in self.processes.keys() - set(running):
             self._reap(job)
 
     def how_ended(self, job: Job) -> str | None:
+        """How the job's process ended, in words for an error, or None while it runs."""
         status = self.processes[job].exitcode
         if status is None:
             return None
@@ -52,9 +55,10 @@ class Workers:
             return "was killed, perhaps for lack of memory."
         if status < 0:
             return f"was stopped by a signal ({signal.strsignal(-status)})."
-        return f"ended with status {status} and no result."
+        return f"ended with status {status} and no result. Check that the work folder has disk space."
 
     def close(self, unfinished: bool) -> None:
+        """Kill the jobs that are left, and the processes that they started."""
         for job, process in list(self.processes.items()):
             if not job.outcome.exists() and process.pid:
                 process.kill()

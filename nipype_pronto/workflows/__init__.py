@@ -1,4 +1,14 @@
-"""Ready-made workflows, and the runner for them."""
+"""Ready-made Nipype workflows, and the runner for them.
+
+factories
+    Whole analyses, from images to a results folder, and prediction with a saved model.
+steps
+    The two halves of an analysis, and `Resources`, which sets each node's cores, memory and shards.
+runner
+    `run_workflow`, which runs any Nipype workflow on this machine or on a cluster.
+graph
+    `write_graph`, which draws a workflow.
+"""
 
 from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.workflows.factories import (

@@ -9,6 +9,7 @@ from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import CollectSamples, Predict, ReadTable, WriteReport, WriteResults
+from nipype_pronto.interfaces.base import Interface
 from nipype_pronto.interfaces.samples import LISTS
 from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, names, pick
 from nipype_pronto.workflows.steps import (
@@ -26,25 +27,68 @@ SCORED = ("results_file", "predictions_file", "scores", "score_pvalues")
 
 
 def init_classification_wf(*, name: str = "classification_wf", **options: Any) -> Workflow:
-    """Predict classes, by default with an SVM, and map the weights and their p-values.
+    """Build a workflow that predicts classes, and maps the weights and their p-values.
 
-    The options, inputs and outputs are those of `init_analysis_wf`.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    **options
+        Those of `init_analysis_wf`. `machine` must be a classifier, and defaults to `"svm"`.
+
+    Returns
+    -------
+    nipype.Workflow
+        With the `inputnode` and `outputnode` of `init_analysis_wf`.
+
+    Examples
+    --------
+    >>> workflow = init_classification_wf(table="samples.tsv", target="group", confounds=["age"])
     """
     return _for_task("classification", name, {"machine": "svm"} | _given(options))
 
 
 def init_regression_wf(*, name: str = "regression_wf", **options: Any) -> Workflow:
-    """Predict a number, by default with kernel ridge regression, and map the weights and their p-values.
+    """Build a workflow that predicts a number, and maps the weights and their p-values.
 
-    The options, inputs and outputs are those of `init_analysis_wf`.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    **options
+        Those of `init_analysis_wf`. `machine` must be a regressor, and defaults to `"krr"`.
+
+    Returns
+    -------
+    nipype.Workflow
+        With the `inputnode` and `outputnode` of `init_analysis_wf`.
+
+    Examples
+    --------
+    >>> workflow = init_regression_wf(table="samples.tsv", target="age", machine="gpr")
     """
     return _for_task("regression", name, {"machine": "krr"} | _given(options))
 
 
 def init_mkl_wf(*, name: str = "mkl_wf", **options: Any) -> Workflow:
-    """Learn a weight for each atlas region and modality, with an SVM or with `machine="krr"` or `"svr"`.
+    """Build a workflow that learns a kernel weight for each atlas region and modality.
 
-    `mkl`, the L1 ratio, defaults to 1. The options, inputs and outputs are those of `init_analysis_wf`.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    **options
+        Those of `init_analysis_wf`. `machine` is `"svm"` (the default), `"krr"` or `"svr"`.
+        `mkl`, the L1 ratio, defaults to 1, which is the sparsest.
+
+    Returns
+    -------
+    nipype.Workflow
+        With the `inputnode` and `outputnode` of `init_analysis_wf`.
+
+    Examples
+    --------
+    >>> workflow = init_mkl_wf(table="samples.tsv", target="group", atlas="atlas.nii.gz")
     """
     return init_analysis_wf(name=name, **dict[str, Any](mkl=1.0) | _given(options))
 
@@ -60,25 +104,51 @@ def init_analysis_wf(
     command: str | None = None,
     **options: Any,
 ) -> Workflow:
-    """From images to a results folder, with any machine.
+    """Build a workflow from images to a results folder, with any machine.
 
-    With `target`, the samples come from `inputnode.table`. Without it they come from `inputnode.images` and
-    `labels`, with optional `ids`, `groups`, `strata`, `folds`, `weights`, `confounds` and `ipw`. Either way
-    `inputnode` also takes `mask`, `atlas`, `atlas_labels`, `mesh` and `out_dir`.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    report : bool
+        Whether to end with `report.html`.
+    shards : int
+        The number of jobs that each long step is split into.
+    num_threads : int, optional
+        Threads per job. The default is the allocation's cores, or 1 under MultiProc.
+    size : Size, optional
+        The size of the study, from which each node's memory is estimated.
+    mask_threshold : float, optional
+        The threshold that makes a mask of a probability map.
+    command : str, optional
+        The command line, to be recorded in the results.
+    **options
+        Any setting, named as on the command line (`cost=1`, `confounds=["age"]`), and any field of
+        `inputnode` that is already known (`table="samples.tsv"`).
 
-    `outputnode` has `results_dir`, `results_file`, `predictions_file`, `scores`, `score_pvalues`,
-    `weight_maps`, `maps`, `kernel_weights` and `report`.
+    Returns
+    -------
+    nipype.Workflow
+        With `target`, the samples come from `inputnode.table`. Without it they come from `inputnode.images`
+        and `labels`, with optional `ids`, `groups`, `strata`, `folds`, `weights`, `confounds` and `ipw`.
+        Either way `inputnode` also takes `mask`, `atlas`, `atlas_labels`, `mesh` and `out_dir`.
 
-    Args:
-        name: The workflow's name, unique within its parent.
-        report: Whether to end with `report.html`.
-        shards: The number of jobs that each long step is split into.
-        num_threads: Threads per job. The default is the allocation's cores, or 1 under MultiProc.
-        size: The size of the study, from which each node states its memory.
-        mask_threshold: Makes a mask of a probability map.
-        command: The command line, for the record.
-        **options: Any setting, named as on the command line (`cost=1`, `confounds=["age"]`), and any input
-            that is already known (`table="samples.tsv"`).
+        `outputnode` has `results_dir`, `results_file`, `predictions_file`, `scores`, `score_pvalues`,
+        `weight_maps`, `maps`, `kernel_weights` and `report`.
+
+    Raises
+    ------
+    TypeError
+        If an option is unknown.
+    InputError
+        If a setting is out of range, or cannot go with another.
+
+    Examples
+    --------
+    >>> workflow = init_analysis_wf(target="group", machine="logistic", permutations=5000)
+    >>> workflow.inputs.inputnode.table = "samples.tsv"
+    >>> workflow.inputs.inputnode.out_dir = "results"
+    >>> outputs = run_workflow(workflow)
     """
     options = _given(options)
     from_table = "target" in options
@@ -89,18 +159,14 @@ def init_analysis_wf(
     )
     fields = [*sample_fields, *FILES, "mesh", "out_dir"]
     fitting = names(ModelSettings) + names(ValidationSettings)
-    reading = [
-        key
-        for key in names(TableSettings) + names(TaskSettings)
-        if key in reader.input_spec.class_trait_names()
-    ]
-    check_options(options, list(dict.fromkeys(fields + reading + fitting)))
+    check_options(options, fields + _settings_taken_by(reader) + fitting)
     # With lists, `folds` is either a setting or each sample's fold.
     presets = {
         key: options.pop(key) for key in fields if key in options and not _is_fold_setting(key, options)
     }
     model = pick(ModelSettings, options)
-    pick(TableSettings, options), pick(TaskSettings, options), pick(ValidationSettings, options)
+    for record in (TableSettings, TaskSettings, ValidationSettings):
+        pick(record, options)  # Refuses a bad value now, not when its node runs.
     derived = {
         "regression": build_machine(model).task == "regression",
         "separate_features": model.mkl is not None,
@@ -145,18 +211,31 @@ def init_analysis_wf(
 def init_prediction_wf(
     *, name: str = "prediction_wf", num_threads: int | None = None, **options: Any
 ) -> Workflow:
-    """Apply a saved model to new samples.
+    """Build a workflow that applies a saved model to new samples, and scores those that have labels.
 
-    `inputnode` takes `model` (a results folder), `out_dir`, and either `table`, or `images` with optional
-    `labels`, `ids` and `confounds`. `outputnode` has `results_dir`, `results_file`, `predictions_file`,
-    `scores` and `score_pvalues`. The options are `target`, `image`, `groups`, `strata`, `events`, `tr`,
-    `permutations` and `seed`, and any input that is already known.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    num_threads : int, optional
+        Threads to use. The default is the allocation's cores, or 1 under MultiProc.
+    **options
+        The settings `target`, `image`, `groups`, `strata`, `missing`, `events`, `tr`, `permutations` and
+        `seed`, and any field of `inputnode` that is already known.
+
+    Returns
+    -------
+    nipype.Workflow
+        `inputnode` takes `model` (a results folder), `out_dir`, and either `table`, or `images` with optional
+        `labels`, `ids` and `confounds`. `outputnode` has `results_dir`, `results_file`, `predictions_file`,
+        `scores` and `score_pvalues`.
+
+    Examples
+    --------
+    >>> workflow = init_prediction_wf(model="results", table="new_samples.tsv", out_dir="predictions")
     """
     fields = ["model", "table", "images", "labels", "ids", "confounds", "out_dir"]
-    check_options(
-        options,
-        [*fields, "target", "image", "groups", "strata", "missing", "events", "tr", "permutations", "seed"],
-    )
+    check_options(options, fields + _settings_taken_by(Predict))
     inputnode = boundary("inputnode", fields, {key: options.pop(key) for key in fields if key in options})
     outputnode = boundary("outputnode", ["results_dir", *SCORED])
     predict = Resources(num_threads=num_threads).node(Predict, "predict", "mask", options)
@@ -172,6 +251,12 @@ def _for_task(task: str, name: str, options: dict[str, Any]) -> Workflow:
     if machine.task != task:
         raise InputError(f"The {machine.title} is for {machine.task}. Use init_{machine.task}_wf.")
     return init_analysis_wf(name=name, **options)
+
+
+def _settings_taken_by(kind: type[Interface]) -> list[str]:
+    """The settings of the table, the task and the validation that are inputs of the Interface."""
+    declared = names(TableSettings) + names(TaskSettings) + names(ValidationSettings)
+    return [name for name in declared if name in kind.input_spec.class_trait_names()]
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import networkx as nx
 from nipype import IdentityInterface, MapNode, Node, Workflow
-from nipype.pipeline.engine.utils import generate_expanded_graph
 
 from nipype_pronto.errors import InputError, ProntoError
 from nipype_pronto.execution.nipype_internals import flat_graph, node_name
@@ -21,11 +20,22 @@ Place = tuple[str, ...]
 
 
 def write_graph(workflow: Workflow, folder: str | Path, style: str = "hierarchical") -> list[Path]:
-    """Write `graph.dot` and, with Graphviz, `graph.svg` and `graph.png`. Return the files in that order.
+    """Draw a workflow, without the arrows that a longer path implies.
 
-    The styles are Nipype's: `hierarchical` and `colored` frame nested workflows, `flat` does not, `orig`
-    shows each as one box, and `exec` shows what runs, with iterables expanded. An arrow that a longer path
-    implies is left out.
+    Parameters
+    ----------
+    workflow : nipype.Workflow
+        Any workflow. It need not have run.
+    folder : str or Path
+        Where to write. It is created if need be.
+    style : {"hierarchical", "colored", "flat", "orig", "exec"}
+        As in Nipype. `hierarchical` and `colored` frame nested workflows, `flat` does not, `orig` shows each
+        as one box, and `exec` shows the nodes that run, with iterables expanded.
+
+    Returns
+    -------
+    list of Path
+        `graph.dot` and then, if Graphviz is installed, `graph.svg` and `graph.png`.
     """
     if style not in STYLES:
         raise InputError(f"There is no graph style {style!r}. Choose from {', '.join(STYLES)}.")
@@ -34,22 +44,15 @@ def write_graph(workflow: Workflow, folder: str | Path, style: str = "hierarchic
     source.write_text("\n".join(_dot_lines(workflow, style)) + "\n", encoding="utf-8")
     if not shutil.which("dot"):
         return [source]
-    pictures = [source.with_suffix(".svg"), source.with_suffix(".png")]
-    command = [
-        "dot",
-        source.name,
-        *(part for path in pictures for part in (f"-T{path.suffix[1:]}", f"-o{path.name}")),
-    ]
+    command = ["dot", "graph.dot", "-Tsvg", "-ograph.svg", "-Tpng", "-ograph.png"]
     done = subprocess.run(command, cwd=source.parent, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise ProntoError(f"Graphviz could not draw {source}: {done.stderr.strip()}")
-    return [source, *pictures]
+    return [source, source.with_suffix(".svg"), source.with_suffix(".png")]
 
 
 def _dot_lines(workflow: Workflow, style: str) -> Iterator[str]:
-    graph = flat_graph(workflow)
-    if style == "exec":
-        graph = generate_expanded_graph(graph)
+    graph = flat_graph(workflow, expand_iterables=style == "exec")
     places = {node: _place(node, style) for node in graph}
     shapes = {place: _shape(node, place) for node, place in places.items()}
     order = nx.DiGraph((places[a], places[b]) for a, b in graph.edges if places[a] != places[b])

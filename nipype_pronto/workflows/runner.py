@@ -1,4 +1,4 @@
-"""Run any Nipype workflow, here or on a cluster, to a right answer or a clear error."""
+"""Run any Nipype workflow, on this machine or on a cluster, and stop at the first failure."""
 
 import shlex
 import shutil
@@ -16,10 +16,10 @@ from nipype import Node, Workflow
 from nipype_pronto.core.parallel import allocated_cores
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.execution.cluster import Cluster, cancel_jobs
+from nipype_pronto.execution.jobs import Watcher
 from nipype_pronto.execution.nipype_internals import EXECUTION_SETTINGS, nipype_contained, node_name
 from nipype_pronto.execution.plugins import JobPlugin, SerialPlugin
 from nipype_pronto.execution.schedulers import SCHEDULERS
-from nipype_pronto.execution.watching import Watcher
 from nipype_pronto.execution.workers import Workers
 from nipype_pronto.io.folders import owning
 
@@ -62,12 +62,43 @@ def run_workflow(
     work_dir: str | Path | None = None,
     watcher: Watcher | None = None,
 ) -> NodeOutputs:
-    """Run the workflow to its end, reusing what the work folder holds, and return its nodes' outputs.
+    """Run a workflow to its end, reusing the finished nodes in its work folder.
 
-    `outputs["train"].model` is one output of the node `train`. Nipype does not run identity nodes,
-    so `inputnode` and `outputnode` are absent. The work folder defaults to the workflow's `base_dir`,
-    or else a new temporary folder. The first failure stops the run with a `ProntoError`; Ctrl-C and
-    SIGTERM stop it with `KeyboardInterrupt`.
+    Parameters
+    ----------
+    workflow : nipype.Workflow
+        Any workflow. Its `base_dir` and `config` are the same afterwards.
+    plugin : {"Linear", "MultiProc", "SLURM", "SGE", "SLURMGraph", "SGEGraph"}
+        Where the nodes run. The call waits for the end under every plugin.
+    plugin_args : mapping, optional
+        `n_procs` and `memory_gb` for MultiProc. For a scheduler, see [clusters](clusters.md).
+    nprocs : int, optional
+        The cores to use on this machine, by default those of the allocation. On a cluster, the most per job.
+    mem_gb : float, optional
+        The memory that MultiProc's nodes share. The default is 90% of what the allocation has.
+    work_dir : str or Path, optional
+        The work folder. The default is the workflow's `base_dir`, or else a new temporary folder.
+    watcher : callable, optional
+        Called a few times a second with a mapping of each queued or running node's name to its folder.
+
+    Returns
+    -------
+    mapping
+        Each node's outputs, by a name such as `model_wf.train`, or just `train` if that is unique.
+        Nipype does not run identity nodes, so `inputnode` and `outputnode` are absent.
+
+    Raises
+    ------
+    ProntoError
+        At the first failure, after the other jobs have been cancelled.
+    KeyboardInterrupt
+        On Ctrl-C, SIGTERM or a closed terminal, likewise.
+
+    Examples
+    --------
+    >>> workflow = init_classification_wf(table="samples.tsv", target="group", out_dir="results")
+    >>> outputs = run_workflow(workflow, plugin="MultiProc", work_dir="work")
+    >>> scores = outputs["write_results"].scores
     """
     options = dict(plugin_args or {})
     check_plugin(plugin, options)
@@ -78,9 +109,8 @@ def run_workflow(
         engine = SerialPlugin(nprocs or allocated_cores(), log, watcher)
     elif plugin == "MultiProc":
         nprocs = options.get("n_procs") or nprocs or allocated_cores()
-        engine = JobPlugin(
-            Workers(nprocs, options.get("memory_gb") or mem_gb), job_folder, nprocs, log, watcher
-        )
+        workers = Workers(nprocs, options.get("memory_gb") or mem_gb)
+        engine = JobPlugin(workers, job_folder, nprocs, log, watcher)
     else:
         cluster = Cluster(plugin.removesuffix("Graph"), options, job_folder, plugin.endswith("Graph"))
         engine = JobPlugin(cluster, job_folder, nprocs, log, watcher)
@@ -113,6 +143,7 @@ def check_plugin(plugin: str, plugin_args: Mapping[str, Any]) -> None:
 
 
 def _unmet_expectation(key: str, value: Any) -> str | None:
+    """What the plugin argument should have been, or None if it is valid."""
     if key in ("max_jobs", "n_procs"):
         return None if isinstance(value, int) and value > 0 else "a whole number above 0"
     if key == "memory_gb":
@@ -130,6 +161,7 @@ def _unmet_expectation(key: str, value: Any) -> str | None:
 
 @contextmanager
 def _configured(workflow: Workflow, folder: Path) -> Iterator[None]:
+    """Give the workflow the runner's folder and settings until the block ends."""
     base_dir, config = workflow.base_dir, workflow.config
     execution = {**config.get("execution", {}), **EXECUTION_SETTINGS, "crashdump_dir": str(folder)}
     workflow.base_dir, workflow.config = str(folder), {**config, "execution": execution}

@@ -25,7 +25,23 @@ MOST_CANDIDATES = 9
 
 @dataclass(frozen=True)
 class Resources:
-    """How the work is split into jobs, and what each asks for."""
+    """How the work is split into jobs, and the cores and memory that each asks for.
+
+    Parameters
+    ----------
+    shards : int
+        The number of jobs that each long step is split into. Above 1, a further job gathers their work.
+    num_threads : int, optional
+        Threads per job. The default is the allocation's cores, or 1 under MultiProc.
+    size : Size
+        The size of the study, from which each node's memory is estimated. The default is 500 samples by
+        300,000 features.
+
+    Examples
+    --------
+    >>> resources = Resources(shards=8, num_threads=4, size=Size(5000, 200_000))
+    >>> kernel_wf = init_kernel_wf(resources=resources)
+    """
 
     shards: int = 1
     num_threads: int | None = None
@@ -36,32 +52,56 @@ class Resources:
             raise InputError(f"--shards is {self.shards}, but must be at least 1.")
 
     def memory_gb(self, options: Mapping[str, Any]) -> dict[str, float]:
-        """The peak memory of each kind of step."""
+        """Estimate the peak memory of each kind of step.
+
+        Parameters
+        ----------
+        options : mapping
+            The settings of the analysis, of which `permutations` and `tune` matter.
+
+        Returns
+        -------
+        dict
+            Gigabytes for `read`, `mask`, `kernel`, `fit`, `maps` and `report`.
+        """
         candidates = MOST_CANDIDATES if options.get("tune") else 0
         return self.size.memory_gb(
             self.num_threads or 1, pick(ValidationSettings, options).permutations, candidates
         )
 
-    def node(
-        self, kind: type[Interface], name: str, step: str, options: Mapping[str, Any], **more: Any
-    ) -> Node:
-        """A node that takes those options that are its inputs."""
-        accepted = kind.input_spec.class_trait_names()
+    def node(self, kind: type[Interface], name: str, step: str, options: Mapping[str, Any]) -> Node:
+        """Make a node that states its cores and memory.
+
+        Parameters
+        ----------
+        kind : type
+            The class of its Interface.
+        name : str
+            The node's name.
+        step : str
+            Its kind of step, a key of `memory_gb`.
+        options : mapping
+            Values for its inputs. Those that are None, or that the Interface lacks, are left out.
+
+        Returns
+        -------
+        nipype.Node
+            The node, not yet connected.
+        """
         inputs = {
-            key: _listed(value) for key, value in options.items() if key in accepted and value is not None
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in options.items()
+            if key in kind.input_spec.class_trait_names() and value is not None
         }
-        memory = self.memory_gb(options)[step]
-        return Node(kind(**inputs, **more), name=name, n_procs=self.num_threads, mem_gb=memory)
-
-
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value
+        return Node(kind(**inputs), name=name, n_procs=self.num_threads, mem_gb=self.memory_gb(options)[step])
 
 
 def check_options(options: Mapping[str, Any], known: Sequence[str]) -> None:
     """Refuse a misspelt keyword, which would otherwise leave a default in place."""
     if unknown := sorted(options.keys() - set(known)):
-        raise TypeError(f"Unknown option {', '.join(unknown)}. The options are: {', '.join(known)}.")
+        raise TypeError(
+            f"Unknown option {', '.join(unknown)}. The options are: {', '.join(dict.fromkeys(known))}."
+        )
 
 
 def boundary(name: str, fields: Sequence[str], presets: Mapping[str, Any] | None = None) -> Node:
@@ -94,7 +134,8 @@ def _add_step(
     if (count := resources.shards) > 1:
         parts = Node(Merge(count), name=f"{name}_parts", run_without_submitting=True)
         for index in range(count):
-            nodes.append(resources.node(kind, f"{name}_{index + 1}", step, options, shard=(index, count)))
+            nodes.append(resources.node(kind, f"{name}_{index + 1}", step, options))
+            nodes[-1].inputs.shard = index, count
             workflow.connect(nodes[-1], "part", parts, f"in{index + 1}")
         workflow.connect(parts, "out", whole, "parts")
     workflow.connect([(source, node, fields) for source, fields in feeds for node in nodes])
@@ -108,7 +149,25 @@ def init_kernel_wf(
     by_region: bool = False,
     mask_threshold: float | None = None,
 ) -> Workflow:
-    """From `sources`, `mask`, `atlas` and `atlas_labels` to `store` and `kernel`."""
+    """Build the first half of an analysis: mask the images, and compute their linear kernel.
+
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    resources : Resources
+        The shards, cores and memory of its nodes.
+    by_region : bool
+        Whether to compute a kernel for each region of the atlas, as multiple kernel learning needs.
+    mask_threshold : float, optional
+        The threshold that makes a mask of a probability map.
+
+    Returns
+    -------
+    nipype.Workflow
+        `inputnode` takes `sources` (from `ReadTable` or `CollectSamples`) and, optionally, `mask`, `atlas`
+        and `atlas_labels`. `outputnode` has `store` and `kernel`.
+    """
     workflow = Workflow(name)
     inputnode = boundary("inputnode", ["sources", "mask", "atlas", "atlas_labels"])
     outputnode = boundary("outputnode", ["store", "kernel"])
@@ -121,15 +180,30 @@ def init_kernel_wf(
     return workflow
 
 
-def init_model_wf(
-    *,
-    name: str = "model_wf",
-    resources: Resources = Resources(),
-    **options: Any,
-) -> Workflow:
-    """From `samples` and `kernel` to `model`, `validation`, `weights` and `pvalues`.
+def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(), **options: Any) -> Workflow:
+    """Build the second half of an analysis: train, cross-validate, and map weights and p-values.
 
-    The options are the settings of the model and of its validation.
+    Parameters
+    ----------
+    name : str
+        The workflow's name, unique within its parent.
+    resources : Resources
+        The shards, cores and memory of its nodes.
+    **options
+        Settings of the model and of its validation, such as `machine`, `cost`, `folds` and `permutations`.
+
+    Returns
+    -------
+    nipype.Workflow
+        `inputnode` takes `samples` (from `ReadTable` or `CollectSamples`) and `kernel`. `outputnode` has
+        `model`, `validation`, `weights` and `pvalues`, which `WriteResults` takes.
+
+    Examples
+    --------
+    Two models that can share one kernel:
+
+    >>> default = init_model_wf(name="default")
+    >>> tuned = init_model_wf(name="tuned", tune=True)
     """
     check_options(options, names(ModelSettings) + names(ValidationSettings))
     build_machine(pick(ModelSettings, options))
