@@ -12,6 +12,7 @@ plugins:
       handlers:
         python:
           options:
+            docstring_style: numpy
             show_root_heading: true
             show_source: false
             show_bases: false
