@@ -1,4 +1,18 @@
-"""The machines, by name. A new one is a file in this folder and a line in `MACHINES`."""
+"""The machines: learners that take a kernel and a batch of targets, and return dual coefficients.
+
+A new one is a file in this folder and a line in `MACHINES`. The optimisers are in `core.solvers`.
+
+base
+    The contract: `Machine`, its input `Gram`, and its outputs `Solution` and `Spread`.
+svm, logistic, gpc
+    Classifiers: support vector machine, logistic regression and Gaussian process.
+krr, svr, gpr, rvr
+    Regressors: kernel ridge, support vector, Gaussian process and relevance vector.
+mkl
+    Multiple kernel learning around `svm`, `krr` or `svr`.
+scikit
+    A scikit-learn estimator as a machine.
+"""
 
 from dataclasses import fields
 from importlib import import_module
@@ -35,7 +49,7 @@ def build_machine(model: ModelSettings) -> Machine:
     else:
         machine = import_module(f"{__name__}.scikit").from_estimator(choice)
     if model.mkl is not None:
-        machine = import_module(f"{__name__}.mkl").multiple_kernels(machine, model.mkl)
+        machine = import_module(f"{__name__}.mkl").MKL(machine, model.mkl)
     if model.tune and (fixed := given.keys() & {"cost", "ridge"}):
         raise InputError(f"--tune chooses {flag(fixed.pop())} itself. Give one or the other.")
     if model.tune and not machine.candidates():

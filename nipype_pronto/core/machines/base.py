@@ -1,29 +1,47 @@
 """The machine contract: a kernel and a batch of targets in, dual coefficients and intercepts out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 
+Value = TypeVar("Value")
+
 
 @dataclass(eq=False)
 class Gram:
-    """The kernel of n training samples. Machines only read it."""
+    """The centred linear kernel of n training samples. Machines read it and never change it.
+
+    Parameters
+    ----------
+    matrix : ndarray of shape (n, n)
+        X Xᵀ for centred features X, so its rows sum to 0. It is float64, but summed from float32 products,
+        so it is good to about 1e-7.
+    n_features : int
+        The number of columns of X.
+    groups : ndarray of shape (n,), optional
+        Integer codes, not consecutive, of samples that any inner validation must leave out together.
+    parts : ndarray of shape (M, n, n), optional
+        Centred float32 or float64 kernels that sum to `matrix`. Given only to multiple kernel learning.
+    cache : dict, optional
+        Factorisations that a machine keeps for the next batch or the next penalty. See `cached`.
+
+    Examples
+    --------
+    >>> features = np.array([[-1.0, 0.0], [1.0, 0.0]])
+    >>> Gram(features @ features.T, n_features=2).scale
+    1.0
+    """
 
     matrix: Floats
-    """(n, n) float64, centred: rows sum to 0. Built from float32 products, so good to about 1e-7."""
     n_features: int
-    """The number of features behind it."""
     groups: Ints | None = None
-    """(n,) codes, not consecutive, of samples that must be left out together in any inner validation."""
     parts: Floats | None = None
-    """(M, n, n) centred float32 or float64 kernels that sum to `matrix`. Given only to MKL."""
-    cache: dict[object, object] = field(default_factory=dict)
-    """Factorisations that a machine wants again, for the next batch or the next penalty."""
+    cache: dict[object, Any] = field(default_factory=dict)
 
     @property
     def scale(self) -> float:
@@ -33,82 +51,209 @@ class Gram:
     @property
     def eigen(self) -> tuple[Floats, Floats]:
         """Ascending eigenvalues, none below 0, and eigenvectors in columns."""
-        if "eigen" not in self.cache:
-            values, vectors = np.linalg.eigh(self.matrix)
-            self.cache["eigen"] = np.maximum(values, 0), vectors
-        return self.cache["eigen"]  # type: ignore[return-value]
+        values, vectors = self.cached("eigen", lambda: np.linalg.eigh(self.matrix))
+        return np.maximum(values, 0), vectors
+
+    def cached(self, key: object, compute: Callable[[], Value]) -> Value:
+        """Compute something once for this kernel.
+
+        Parameters
+        ----------
+        key : hashable
+            Its name in `cache`.
+        compute : callable
+            Called with no arguments, the first time that the key is asked for.
+
+        Returns
+        -------
+        object
+            What `compute` returned.
+        """
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
 
 
 @dataclass(frozen=True)
 class Solution:
-    """B models. Model b's decision value for a sample x is Σ_i dual[b, i] k(x_i, x) + intercept[b]."""
+    """B fitted models, in dual form.
+
+    Model b's decision value for a sample x is `Σ_i dual[b, i] k(x_i, x) + intercept[b]`.
+
+    Parameters
+    ----------
+    dual : ndarray of shape (B, n)
+        The signed dual coefficients. With one kernel, the weights are `dual @ X`.
+    intercept : ndarray of shape (B,)
+        The decision value at the mean of the training samples.
+    chosen : dict of str to ndarray of shape (B,), optional
+        The hyperparameters in effect, in the data's units.
+    kernel_weights : ndarray of shape (B, M), optional
+        From multiple kernel learning alone. Model b's kernel k is `Σ_m kernel_weights[b, m] parts[m]`.
+    """
 
     dual: Floats
-    """(B, n)."""
     intercept: Floats
-    """(B,)."""
     chosen: dict[str, Floats] = field(default_factory=dict)
-    """The hyperparameters in effect, in the data's units: name to (B,)."""
     kernel_weights: Floats | None = None
-    """(B, M), from MKL alone: the model's kernel k is Σ_m kernel_weights[b, m] parts[m]."""
 
 
 @dataclass(frozen=True)
 class Spread:
-    """One model's predictive variance at a centred sample x, with k its kernel row against training:
+    """One model's predictive variance: that of a new observation, noise included.
+
+    For a centred sample x, whose kernel row against the n training samples is k, it is
 
         floor + prior k(x, x) + Σ_r signs[r] (directions[r] · k + shifts[r])²
 
-    It is the variance of a new observation, noise included.
+    Parameters
+    ----------
+    floor : float
+        The part that is the same for all samples, such as the noise variance.
+    prior : float
+        The prior variance of each weight.
+    directions : ndarray of shape (r, n)
+        The factors of a quadratic form in k. r may be 0.
+    shifts : ndarray of shape (r,)
+        What is added to each projection before it is squared.
+    signs : ndarray of shape (r,)
+        +1 for a term that adds variance, and -1 for one that removes it.
+
+    References
+    ----------
+    Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, chapter 2.
     """
 
     floor: float
     prior: float
     directions: Floats
-    """(r, n); r may be 0."""
     shifts: Floats
     signs: Floats
 
     def variance(self, projections: Floats, lengths: Floats) -> Floats:
-        """(t,) variances from (t, r) values of directions · k and (t,) values of k(x, x)."""
+        """Compute the predictive variances of t samples.
+
+        Parameters
+        ----------
+        projections : ndarray of shape (t, r)
+            Each sample's `directions @ k`.
+        lengths : ndarray of shape (t,)
+            Each sample's k(x, x), its squared length after centring.
+
+        Returns
+        -------
+        ndarray of shape (t,)
+            The variances, none below 0.
+        """
         return np.maximum(
             self.floor + self.prior * lengths + (projections + self.shifts) ** 2 @ self.signs, 0
         )
 
 
 class Machine(ABC):
-    """A linear-kernel learner. Subclasses are frozen dataclasses whose fields are their hyperparameters.
+    """A learner on a linear kernel. Subclass it as a frozen dataclass whose fields are its hyperparameters.
 
-    A field named like a setting (`cost`, `ridge`, `epsilon`) receives it. With no setting given, decision
-    values must not depend on the kernel's units, and must follow the target's.
+    A field named like a setting (`cost`, `ridge`, `epsilon`) receives that setting. With none given, decision
+    values must not depend on the kernel's units, and must scale with the target's.
+
+    Attributes
+    ----------
+    name : str
+        Its short name, such as `"svm"`.
+    title : str
+        Its name in a sentence, such as `"support vector machine"`.
+    task : {"classification", "regression"}
+        What it predicts.
+    takes_weights : bool
+        Whether `fit` uses sample weights. The default is False.
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Ridge(Machine):
+    ...     name, title, task = "ridge", "ridge regression", "regression"
+    ...
+    ...     def fit(self, gram, targets, weights=None):
+    ...         means = targets.mean(axis=1)
+    ...         system = gram.matrix + gram.scale * np.eye(len(gram.matrix))
+    ...         return Solution(np.linalg.solve(system, targets.T - means).T, means)
     """
 
     name: ClassVar[str]
     title: ClassVar[str]
-    """Its name in a sentence, such as "support vector machine"."""
     task: ClassVar[Literal["classification", "regression"]]
     takes_weights: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        """Fit each row of `targets`, (B, n): +1 and -1, both present, for classification.
+        """Fit one model to each row of targets.
 
-        `weights`, (B, n) and positive, multiply each sample's loss. A row's solution does not depend on
-        the other rows beyond rounding. Threads call this at once, each with a Gram of its own.
+        A row's solution must not depend on the other rows beyond rounding, or the permutation test is not
+        valid. Several threads call this at once, each with a `Gram` of its own.
+
+        Parameters
+        ----------
+        gram : Gram
+            The kernel of the n training samples.
+        targets : ndarray of shape (B, n)
+            A row for each permutation and contrast. Classes are +1 and -1, and every row has both.
+        weights : ndarray of shape (B, n), optional
+            Positive factors of each sample's loss.
+
+        Returns
+        -------
+        Solution
+            The B models.
         """
 
     def candidates(self) -> Sequence["Machine"]:
-        """The machines that tuning chooses from, free of units, most regularised first."""
+        """List the machines that tuning chooses from.
+
+        Returns
+        -------
+        sequence of Machine
+            Free of the data's units, and the most regularised first. Empty if there is nothing to tune.
+        """
         return ()
 
     def fit_candidates(
         self, gram: Gram, targets: Floats, weights: Floats | None = None
     ) -> Iterator[Solution]:
-        """Fit every candidate in turn. Override it to start each fit from the last."""
+        """Fit every candidate in turn. Override it to start each fit from the last.
+
+        Parameters
+        ----------
+        gram : Gram
+            As in `fit`.
+        targets : ndarray of shape (B, n)
+            As in `fit`.
+        weights : ndarray of shape (B, n), optional
+            As in `fit`.
+
+        Returns
+        -------
+        iterator of Solution
+            One for each of `candidates`, in order.
+        """
         return (candidate.fit(gram, targets, weights) for candidate in self.candidates())
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread | None:
-        """The predictive variance of the model for one target, (n,), which gives a regressor intervals."""
+        """Compute one model's predictive variance. Override it to give a regressor intervals.
+
+        Parameters
+        ----------
+        gram : Gram
+            The kernel of the n training samples.
+        target : ndarray of shape (n,)
+            One row of targets.
+        weights : ndarray of shape (n,), optional
+            Positive factors of each sample's loss.
+
+        Returns
+        -------
+        Spread or None
+            None if the machine states no variance.
+        """
         return None
 
     @property
@@ -118,11 +263,3 @@ class Machine(ABC):
         A classifier need only set this to True. Its probabilities are calibrated from its decision values.
         """
         return type(self).spread is not Machine.spread
-
-
-HARD_MARGIN = 1e4
-
-
-def default_cost(gram: Gram) -> float:
-    """C = 1 on features scaled to a mean variance of 1, up to where the margin is hard in effect."""
-    return min(gram.n_features, HARD_MARGIN) / gram.scale

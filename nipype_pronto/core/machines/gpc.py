@@ -6,9 +6,17 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.solvers.logistic import Design, log_loss, minimise, row_blocks, row_dot
+from nipype_pronto.core.solvers.linalg import diagonals, row_dot
+from nipype_pronto.core.solvers.logistic import (
+    design_matrix,
+    dual_solution,
+    log_loss,
+    minimise,
+    prior_precision,
+    row_blocks,
+)
 from nipype_pronto.core.solvers.sigmoid import sigmoid
-from nipype_pronto.core.solvers.spectrum import grid_minimum
+from nipype_pronto.core.solvers.spectrum import Spectrum, grid_minimum, spectrum
 
 BIAS_VARIANCE = 100.0
 # Kernel scales to search, as the prior variance of a typical sample's logit.
@@ -34,29 +42,27 @@ class GPC(Machine):
     probabilistic = True
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        design = Design.of(gram)
-        blocks = [self._modes(design, targets[rows], gram.scale) for rows in row_blocks(len(targets))]
-        scales, modes = (np.concatenate(part) for part in zip(*blocks, strict=True))
-        return design.solution(modes, {"kernel_scale": scales})
-
-    def _modes(self, design: Design, labels: Floats, unit: float) -> tuple[Floats, Floats]:
-        """(B,) kernel scales, and the (B, r + 1) posterior modes that go with them."""
-        if self.kernel_scale is None:
-            scales, start = _best_scales(design, labels, RELATIVE_SCALES / unit)
-        else:
-            scales = np.full(len(labels), self.kernel_scale)
-            start = np.zeros((len(labels), design.columns.shape[1]))
-        return scales, minimise(design.columns, labels, design.precision(scales, BIAS_VARIANCE), start)
+        basis = spectrum(gram)
+        columns = design_matrix(basis)
+        scales, modes = np.empty(len(targets)), np.zeros((len(targets), columns.shape[1]))
+        for rows in row_blocks(len(targets)):
+            if self.kernel_scale is None:
+                scales[rows], modes[rows] = _best_scales(basis, targets[rows], RELATIVE_SCALES / gram.scale)
+            else:
+                scales[rows] = self.kernel_scale
+            precision = prior_precision(basis, scales[rows], BIAS_VARIANCE)
+            modes[rows] = minimise(columns, targets[rows], precision, modes[rows])
+        return dual_solution(basis, modes, {"kernel_scale": scales})
 
 
-def _best_scales(design: Design, labels: Floats, grid: Floats) -> tuple[Floats, Floats]:
+def _best_scales(basis: Spectrum, labels: Floats, grid: Floats) -> tuple[Floats, Floats]:
     """The (B,) scales with the most evidence, and the modes at the nearest point of the grid.
 
     The evidence often falls before it rises, when the largest modes of the images say nothing about the
     labels. So the whole grid is scanned with a cheap determinant, and exact ones then climb from its best.
     """
-    columns, squares, count = design.columns, design.columns**2, len(labels)
-    precisions = design.precision(grid, BIAS_VARIANCE)
+    columns, count = design_matrix(basis), len(labels)
+    squares, precisions = columns**2, prior_precision(basis, grid, BIAS_VARIANCE)
     modes = np.zeros((len(grid), count, columns.shape[1]))
     misfits, determinants = np.empty((2, count, len(grid)))
     settled = np.empty((count, len(grid)), bool)
@@ -71,7 +77,7 @@ def _best_scales(design: Design, labels: Floats, grid: Floats) -> tuple[Floats, 
             squares, _curvature(logits), precision
         )
 
-    kernel = columns[:, :-1] * design.values @ columns[:, :-1].T
+    kernel = columns[:, :-1] * basis.positive()[0] @ columns[:, :-1].T
     while True:
         best = (misfits + determinants).argmin(axis=1)
         wanted = np.argwhere(~settled & (np.abs(np.arange(len(grid)) - best[:, None]) <= 1))
@@ -79,18 +85,16 @@ def _best_scales(design: Design, labels: Floats, grid: Floats) -> tuple[Floats, 
             return grid_minimum(grid, misfits + determinants), modes[best, np.arange(count)]
         for row, index in wanted:
             curvature = _curvature(columns @ modes[index, row])
-            determinants[row, index] = _determinant(design, kernel, grid[index], curvature)
+            determinants[row, index] = _determinant(
+                columns, precisions[index], kernel, grid[index], curvature
+            )
             settled[row, index] = True
 
 
 def _curvature(logits: Floats) -> Floats:
+    """The logistic loss's second derivative, p (1 - p): the diagonal of Rasmussen and Williams's W."""
     tail = sigmoid(-np.minimum(np.abs(logits), 100))
     return tail * (1 - tail)
-
-
-def _hessian(columns: Floats, curvature: Floats, precision: Floats) -> Floats:
-    weighted = columns * np.sqrt(curvature)[:, None]
-    return weighted.T @ weighted + np.diag(precision)
 
 
 def _diagonal_determinant(squares: Floats, curvature: Floats, precision: Floats) -> tuple[Floats, Bools]:
@@ -103,13 +107,16 @@ def _diagonal_determinant(squares: Floats, curvature: Floats, precision: Floats)
     return np.log1p(diagonal / precision).sum(axis=1), rest / 2 < DETERMINANT_TOLERANCE
 
 
-def _determinant(design: Design, kernel: Floats, scale: float, curvature: Floats) -> float:
+def _determinant(
+    columns: Floats, precision: Floats, kernel: Floats, scale: float, curvature: Floats
+) -> float:
     """log |I + prior covariance diag(curvature)|, by way of the smaller of two matrices."""
-    n, rank = design.columns.shape
+    n, rank = columns.shape
+    matrix: Floats
     if 2 * rank < n:
-        precision = design.precision(np.array([scale]), BIAS_VARIANCE)[0]
-        matrix, factors = _hessian(design.columns, curvature, precision), 1 / precision
+        weighted = columns * np.sqrt(curvature)[:, None]
+        matrix, factors = weighted.T @ weighted, 1 / precision
     else:
         matrix, factors = kernel + BIAS_VARIANCE / scale, scale * curvature
-        matrix.flat[:: n + 1] += 1 / factors
+    diagonals(matrix)[:] += 1 / factors
     return 2 * np.log(np.linalg.cholesky(matrix.T).diagonal()).sum() + np.log(factors).sum()

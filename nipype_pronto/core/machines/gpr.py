@@ -6,6 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
+from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import grid_minimum, spectrum
 
 # Noise over kernel scale, in units of the kernel. Below the last, the kernel's rounding would show.
@@ -32,29 +33,28 @@ class GPR(Machine):
         basis = spectrum(gram)
         values, signal, means = basis.values, basis.signal, targets.mean(axis=1)
         scores = (targets - means[:, None]) @ basis.vectors
-        energies = scores**2
-        ratio = self._ratio(energies, values, gram.scale)
+        squares = scores**2
+        ratio = self._ratio(squares, values, gram.scale)
         inverse = 1 / (values + ratio[:, None])
-        scale = self._scale(np.einsum("bi,bi->b", energies, inverse) / (len(values) - 1), ratio)
+        scale = self._scale(row_dot(squares, inverse) / (len(values) - 1), ratio)
         dual = (scores * inverse)[:, signal] @ basis.vectors[:, signal].T
         return Solution(dual, means, {"kernel_scale": scale, "noise": scale * ratio})
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
         chosen = self.fit(gram, target[None]).chosen
         scale, noise = float(chosen["kernel_scale"][0]), float(chosen["noise"][0])
-        basis = spectrum(gram)
-        values, vectors = basis.values[basis.signal], basis.vectors[:, basis.signal]
+        values, vectors = spectrum(gram).positive()
         directions = (vectors * np.sqrt(scale / (values + noise / scale))).T
         floor = noise * (1 + 1 / len(target))  # The constant is estimated too.
         return Spread(floor, scale, directions, np.zeros(len(values)), -np.ones(len(values)))
 
-    def _ratio(self, energies: Floats, values: Floats, unit: float) -> Floats:
+    def _ratio(self, squares: Floats, values: Floats, unit: float) -> Floats:
         """(B,) best values of noise / kernel_scale."""
         if self.kernel_scale is not None and self.noise is not None:
-            return np.full(len(energies), self.noise / self.kernel_scale)
-        grid, freedom = RATIOS * unit, len(values) - 1
+            return np.full(len(squares), self.noise / self.kernel_scale)
+        grid, dof = RATIOS * unit, len(values) - 1
         variances = values[:, None] + grid
-        misfit = energies @ (1 / variances) / freedom
+        misfit = squares @ (1 / variances) / dof
         scale = self._scale(misfit, grid)
         # The first eigenvalue is the constant's zero.
         return grid_minimum(grid, misfit / scale + np.log(scale) + np.log(variances[1:]).mean(axis=0))

@@ -7,6 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
+from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import Spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
@@ -68,17 +69,15 @@ def _by_weights(
     """Runs of rows that share their weights, and so one factorisation."""
     if weights is None or np.all(weights == weights[0]):
         shared = np.ones(targets.shape[1]) if weights is None else weights[0].astype(float)
-        key = ("krr", shared.tobytes())
-        if key not in gram.cache:
-            gram.cache[key] = weighted_spectrum(gram, shared)
-        yield slice(None), shared, gram.cache[key]  # type: ignore[misc]
+        basis = gram.cached(("krr", shared.tobytes()), lambda: weighted_spectrum(gram, shared))
+        yield slice(None), shared, basis
     else:
         for row, own in enumerate(weights):
             yield slice(row, row + 1), own, weighted_spectrum(gram, own)
 
 
 def held_out_errors(basis: Spectrum, scores: Floats, ridges: Floats, groups: Ints | None) -> Floats:
-    """(ridges, B) sums of squared errors on left-out samples, for targets given as (B, n) scores.
+    """(ridges, B) sums of squared errors on left-out samples, for (B, n) targets in the eigenbasis.
 
     With R the matrix that takes a target to its residuals, a left-out group's errors are R_gg⁻¹ (R y)_g.
     R includes the intercept, so that is refitted too.
@@ -95,7 +94,7 @@ def held_out_errors(basis: Spectrum, scores: Floats, ridges: Floats, groups: Int
             blocks = residual @ vectors.transpose(0, 2, 1)
             held_out = residual / blocks if members.shape[1] == 1 else np.linalg.inv(blocks) @ residual
             misses = scores @ held_out.reshape(members.size, -1).astype(np.float32).T
-            errors[index] += np.einsum("bi,bi->b", misses, misses)
+            errors[index] += row_dot(misses, misses)
     return errors * sizes**2
 
 

@@ -7,7 +7,14 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
-from nipype_pronto.core.solvers.logistic import Design, minimise, row_blocks
+from nipype_pronto.core.solvers.logistic import (
+    design_matrix,
+    dual_solution,
+    minimise,
+    prior_precision,
+    row_blocks,
+)
+from nipype_pronto.core.solvers.spectrum import spectrum
 
 DEFAULT_RELATIVE_COST = 30.0
 TUNING_GRID = np.logspace(-2, 4, 7)
@@ -49,12 +56,13 @@ def _path(
     machines: Sequence[Logistic], gram: Gram, targets: Floats, weights: Floats | None
 ) -> Iterator[Solution]:
     """Fit each machine, starting from the solution of the one before."""
-    design = Design.of(gram)
-    coefficients = np.zeros((len(targets), design.columns.shape[1]))
+    basis = spectrum(gram)
+    columns = design_matrix(basis)
+    coefficients = np.zeros((len(targets), columns.shape[1]))
     for machine in machines:
         costs = np.full(len(targets), machine.cost_for(gram))
         for rows in row_blocks(len(targets)):
             own = None if weights is None else weights[rows]
-            precision = design.precision(costs[rows])
-            coefficients[rows] = minimise(design.columns, targets[rows], precision, coefficients[rows], own)
-        yield design.solution(coefficients, {"cost": costs})
+            precision = prior_precision(basis, costs[rows])
+            coefficients[rows] = minimise(columns, targets[rows], precision, coefficients[rows], own)
+        yield dual_solution(basis, coefficients, {"cost": costs})

@@ -9,22 +9,12 @@ from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.solvers.mkl.problem import Loss, even_weight
+from nipype_pronto.core.solvers.mkl.objective import Loss, even_weight
 from nipype_pronto.core.solvers.mkl.solver import solve
 from nipype_pronto.errors import InputError
 
 RELATIVE_COSTS = (0.1, 1.0, 100.0)
 RELATIVE_RATIOS = (1.0, 0.3, 0.03)
-
-
-def multiple_kernels(machine: Machine, l1_ratio: float) -> Machine:
-    """The machine that learns kernel weights together with `machine`."""
-    if not isinstance(machine, SVM | KRR | SVR):
-        raise InputError(
-            f"--mkl works with --machine svm, krr or svr, not with the {machine.title}. "
-            "Choose one of those, or leave --mkl out."
-        )
-    return MKL(machine, l1_ratio)
 
 
 @dataclass(frozen=True)
@@ -41,6 +31,11 @@ class MKL(Machine):
     gap: float = 1e-6
 
     def __post_init__(self) -> None:
+        if not isinstance(self.base, SVM | KRR | SVR):
+            raise InputError(
+                f"--mkl works with --machine svm, krr or svr, not with the {self.base.title}. "
+                "Choose one of those, or leave --mkl out."
+            )
         if not 0 <= self.l1_ratio <= 1:
             raise InputError(f"--mkl is {self.l1_ratio!r}, but must be between 0 and 1.")
         for shared in ("name", "task", "takes_weights"):
@@ -54,7 +49,8 @@ class MKL(Machine):
             plain = self.base.fit(gram, targets, weights)
             ones = np.ones((len(targets), len(parts)))
             return replace(plain, chosen=plain.chosen | ratio, kernel_weights=ones)
-        even = self._evenly_weighted(gram, len(parts))
+        weight = even_weight(len(parts), self.l1_ratio)
+        even = gram.cached(("mkl", weight), lambda: Gram(gram.matrix * weight, gram.n_features, gram.groups))
         weights_or_ones = np.ones(targets.shape) if weights is None else weights
         # Far from 0, targets would lose digits to the intercept.
         offset = targets.mean(axis=1, keepdims=True) * (self.task == "regression")
@@ -66,12 +62,12 @@ class MKL(Machine):
             costs = chosen["cost"][:, None] * weights_or_ones
             if isinstance(self.base, SVR):
                 chosen["epsilon"] = self.base.epsilon_for(targets)
-                loss = Loss.tube(targets - offset, costs, chosen["epsilon"])
+                loss = Loss.epsilon_insensitive(targets - offset, costs, chosen["epsilon"])
             else:
                 loss = Loss.hinge(targets, costs)
         models = solve(parts, gram.eigen, loss, self.l1_ratio, self.gap)
-        chosen |= ratio | {"duality_gap": models.gap}
-        return Solution(models.dual, models.intercept + offset[:, 0], chosen, models.weights)
+        intercept = models.intercept + offset[:, 0]
+        return replace(models, intercept=intercept, chosen=chosen | ratio | models.chosen)
 
     def candidates(self) -> list["MKL"]:
         """Three penalties by three L1 ratios, of which this machine's own is the sparsest."""
@@ -83,10 +79,3 @@ class MKL(Machine):
         ]
         ratios = dict.fromkeys(self.l1_ratio * share for share in RELATIVE_RATIOS)
         return [replace(self, base=base, l1_ratio=ratio) for base in bases for ratio in ratios]
-
-    def _evenly_weighted(self, gram: Gram, count: int) -> Gram:
-        key = ("mkl", self.l1_ratio)
-        if key not in gram.cache:
-            matrix = gram.matrix * even_weight(count, self.l1_ratio)
-            gram.cache[key] = Gram(matrix, gram.n_features, gram.groups)
-        return gram.cache[key]  # type: ignore[return-value]

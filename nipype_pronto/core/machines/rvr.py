@@ -6,12 +6,13 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
+from nipype_pronto.core.solvers.linalg import diagonals, inverse_cholesky
 from nipype_pronto.core.solvers.spectrum import spectrum
 
-# A column's share is how far the data, not the prior, fix its coefficient: Tipping's γ, from 0 to 1.
-SHARE_TOLERANCE = 3e-3
-# Columns do come back from shares of 1e-5, so pruning sooner would end at another maximum.
-PRUNING_SHARE = 1e-8
+# Tipping's γ, from 0 to 1, is how well the data, not the prior, determine a column's coefficient.
+GAMMA_TOLERANCE = 3e-3
+# Columns do come back from a γ of 1e-5, so pruning sooner would end at another maximum.
+PRUNING_GAMMA = 1e-8
 MOST_ITERATIONS = 1000
 LEAST_NOISE = 1e-6
 # Matrix entries factorised in one call.
@@ -33,8 +34,7 @@ class RVR(Machine):
     task = "regression"
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        basis = spectrum(gram)
-        values, vectors = basis.values[basis.signal], basis.vectors[:, basis.signal]
+        values, vectors = spectrum(gram).positive()
         means, sds = targets.mean(axis=1), targets.std(axis=1)
         # The columns are centred, so centring the targets integrates the bias out.
         standard = (targets - means[:, None]) / np.where(sds > 0, sds, 1)[:, None]
@@ -52,33 +52,33 @@ def relevance_fit(columns: Floats, targets: Floats) -> tuple[Floats, Floats]:
     The (n, n) columns are centred with a mean squared length of 1, and the targets are standardised.
     """
     count, n = targets.shape
-    products, pulls = columns.T @ columns, targets @ columns
+    products, projections = columns.T @ columns, targets @ columns
     # Start with the variance split evenly between signal and noise. A pruned column has a variance of 0.
     variances, noise = np.full((count, n), 0.5), np.full(count, 0.5)
-    coefficients, last_shares = np.zeros((count, n)), np.full((count, n), np.inf)
+    coefficients, last_gammas = np.zeros((count, n)), np.full((count, n), np.inf)
     rows = np.arange(count)
     for _ in range(MOST_ITERATIONS):
-        mean, shares = _posteriors(products, pulls[rows], variances[rows] / noise[rows, None])
+        mean, gammas = _posteriors(products, projections[rows], variances[rows] / noise[rows, None])
         coefficients[rows] = mean
         misfit = ((targets[rows] - mean @ columns.T) ** 2).sum(axis=1)
-        noise[rows] = np.maximum(misfit / np.maximum(n - 1 - shares.sum(axis=1), 1e-6), LEAST_NOISE)
-        # A column goes once its share is small, and the likelihood is at its highest without it.
-        useless = mean**2 <= shares * (1 - shares) * variances[rows]
-        pruned = (shares <= 0) | useless & (shares < PRUNING_SHARE * shares.max(axis=1, keepdims=True))
-        variances[rows] = np.divide(mean**2, shares, out=np.zeros(mean.shape), where=~pruned)
-        moving = np.abs(shares - last_shares[rows]).sum(axis=1) > SHARE_TOLERANCE
-        last_shares[rows] = shares
+        noise[rows] = np.maximum(misfit / np.maximum(n - 1 - gammas.sum(axis=1), 1e-6), LEAST_NOISE)
+        # A column goes once its γ is small, and the likelihood is at its highest without it.
+        useless = mean**2 <= gammas * (1 - gammas) * variances[rows]
+        pruned = (gammas <= 0) | useless & (gammas < PRUNING_GAMMA * gammas.max(axis=1, keepdims=True))
+        variances[rows] = np.divide(mean**2, gammas, out=np.zeros(mean.shape), where=~pruned)
+        moving = np.abs(gammas - last_gammas[rows]).sum(axis=1) > GAMMA_TOLERANCE
+        last_gammas[rows] = gammas
         if not len(rows := rows[moving]):
             break
     return coefficients, noise
 
 
-def _posteriors(products: Floats, pulls: Floats, ratios: Floats) -> tuple[Floats, Floats]:
-    """(B, n) posterior means and shares, for prior variances given as ratios to the noise.
+def _posteriors(products: Floats, projections: Floats, ratios: Floats) -> tuple[Floats, Floats]:
+    """(B, n) posterior means and γ, for prior variances given as ratios to the noise.
 
     Rows that keep about as many columns are solved together, padded with pruned ones.
     """
-    means, shares = np.zeros((2, *ratios.shape))
+    means, gammas = np.zeros((2, *ratios.shape))
     kept_first = np.argsort(ratios == 0, axis=1, kind="stable")
     sizes = np.minimum((np.count_nonzero(ratios, axis=1) // SIZE_STEP + 1) * SIZE_STEP, len(products))
     for size in np.unique(sizes):
@@ -86,29 +86,17 @@ def _posteriors(products: Floats, pulls: Floats, ratios: Floats) -> tuple[Floats
         for start in range(0, len(alike), step):
             rows = alike[start : start + step]
             at = rows[:, None], kept_first[rows, :size]
-            means[at], shares[at] = _posterior(products, at[1], pulls[at], ratios[at])
-    return means, shares
+            means[at], gammas[at] = _posterior(products, at[1], projections[at], ratios[at])
+    return means, gammas
 
 
-def _posterior(products: Floats, kept: Ints, pulls: Floats, ratios: Floats) -> tuple[Floats, Floats]:
-    sds, diagonal = np.sqrt(ratios), np.arange(kept.shape[1])
+def _posterior(products: Floats, kept: Ints, projections: Floats, ratios: Floats) -> tuple[Floats, Floats]:
+    """(B, k) posterior means and γ of the (B, k) kept columns, given their projections and ratios."""
+    sds = np.sqrt(ratios)
     precision = products.take(kept[:, :, None] * len(products) + kept[:, None, :])
     precision *= sds[:, :, None]
     precision *= sds[:, None, :]
-    precision[:, diagonal, diagonal] += 1
-    root = np.linalg.cholesky(precision.transpose(0, 2, 1))
-    _invert_lower(root)
-    mean = ((sds * pulls)[:, None, :] @ root.transpose(0, 2, 1) @ root)[:, 0] * sds
+    diagonals(precision)[:] += 1
+    root = inverse_cholesky(precision)
+    mean = ((sds * projections)[:, None, :] @ root.mT @ root)[:, 0] * sds
     return mean, 1 - np.einsum("bij,bij->bj", root, root)
-
-
-def _invert_lower(lower: Floats) -> None:
-    """Invert a stack of lower triangles in place. SciPy's routine would keep other threads waiting."""
-    if lower.shape[1] <= SIZE_STEP:
-        lower[:] = np.linalg.inv(lower)
-        return
-    half = lower.shape[1] // 2
-    first, corner, second = lower[:, :half, :half], lower[:, half:, :half], lower[:, half:, half:]
-    _invert_lower(first)
-    _invert_lower(second)
-    corner[:] = -(second @ corner @ first)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.machines.base import Gram, Machine, Solution, default_cost
-from nipype_pronto.core.solvers.svm.dual import solve_dual, solve_path
+from nipype_pronto.core.machines.base import Gram, Machine, Solution
+from nipype_pronto.core.solvers.svm.solver import solve_dual, solve_path
 
 RELATIVE_COSTS = (0.25, 2.0, 16.0, 128.0, 1024.0)
-"""From nearly every sample at its bound to, where the samples can be fitted, none."""
+"""The tuning grid, from a margin so soft that nearly every sample is inside it to a hard one."""
+HARD_MARGIN = 1e4
+"""The relative cost above which the margin is hard in effect."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,10 @@ class SVM(Machine):
     takes_weights = True
 
     def cost_for(self, gram: Gram, targets: Floats) -> Floats:
-        """(B,) values of C in the data's units."""
+        """(B,) values of C in the data's units. The default is C = 1 on features of mean variance 1."""
         if self.cost is not None:
             return np.full(len(targets), float(self.cost))
-        if self.relative_cost is not None:
-            return np.full(len(targets), self.relative_cost / gram.scale)
-        return np.full(len(targets), default_cost(gram))
+        return np.full(len(targets), (self.relative_cost or min(gram.n_features, HARD_MARGIN)) / gram.scale)
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         cost = self.cost_for(gram, targets)
@@ -46,5 +46,4 @@ class SVM(Machine):
         self, gram: Gram, targets: Floats, weights: Floats | None = None
     ) -> Iterator[Solution]:
         costs = [candidate.cost_for(gram, targets) for candidate in self.candidates()]
-        for cost, model in zip(costs, solve_path(gram, targets, costs, weights), strict=True):
-            yield Solution(*model, {"cost": cost})
+        return solve_path(gram, targets, costs, weights)

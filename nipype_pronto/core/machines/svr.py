@@ -8,7 +8,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.svm import RELATIVE_COSTS
-from nipype_pronto.core.solvers.svm.dual import solve_dual, solve_path, target_units
+from nipype_pronto.core.solvers.svm.solver import solve_dual, solve_path, target_units
 
 DEFAULT_RELATIVE_COST = 5.0
 """Nearly a hard tube on whole images, and still well regularised where samples outnumber features."""
@@ -45,9 +45,8 @@ class SVR(Machine):
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         cost, epsilon = self.cost_for(gram, targets), self.epsilon_for(targets)
-        return Solution(
-            *solve_dual(gram, targets, cost, weights, epsilon), {"cost": cost, "epsilon": epsilon}
-        )
+        dual, intercept = solve_dual(gram, targets, cost, weights, epsilon)
+        return Solution(dual, intercept, {"cost": cost, "epsilon": epsilon})
 
     def candidates(self) -> list["SVR"]:
         return [replace(self, cost=None, relative_cost=value) for value in RELATIVE_COSTS]
@@ -56,6 +55,4 @@ class SVR(Machine):
         self, gram: Gram, targets: Floats, weights: Floats | None = None
     ) -> Iterator[Solution]:
         costs = [candidate.cost_for(gram, targets) for candidate in self.candidates()]
-        epsilon = self.epsilon_for(targets)
-        for cost, model in zip(costs, solve_path(gram, targets, costs, weights, epsilon), strict=True):
-            yield Solution(*model, {"cost": cost, "epsilon": epsilon})
+        return solve_path(gram, targets, costs, weights, self.epsilon_for(targets))

@@ -1,14 +1,17 @@
-"""Penalised logistic fits for many label vectors on one kernel, shared by `Logistic` and `GPC`."""
+"""Penalised logistic fits for many label vectors on one kernel, shared by `Logistic` and `GPC`.
+
+They are solved in the kernel's eigenbasis, where the penalty is diagonal: ‖w‖² = Σ coefficients² / values.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
-from nipype_pronto.core.machines.base import Gram, Solution
+from nipype_pronto.core.machines.base import Solution
+from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.sigmoid import sigmoid
-from nipype_pronto.core.solvers.spectrum import spectrum
+from nipype_pronto.core.solvers.spectrum import Spectrum
 from nipype_pronto.errors import ConvergenceError
 
 TOLERANCE = 1e-8
@@ -17,42 +20,33 @@ MOST_NEWTON_STEPS = 200
 BLOCK_ROWS = 128
 
 
-@dataclass(frozen=True)
-class Design:
-    """Orthonormal columns that span a kernel's decision values: logits = coefficients @ columnsᵀ."""
+def design_matrix(basis: Spectrum) -> Floats:
+    """(n, r + 1) orthonormal columns, the eigenvectors and then the constant, that span the logits."""
+    n = len(basis.values)
+    return np.column_stack([basis.positive()[1], np.full(n, n**-0.5)])
 
-    columns: Floats
-    """(n, r + 1): the eigenvectors, then the constant."""
-    values: Floats
-    """(r,) positive eigenvalues. The squared norm of the weights is Σ coefficients² / values."""
 
-    @classmethod
-    def of(cls, gram: Gram) -> "Design":
-        basis, n = spectrum(gram), len(gram.matrix)
-        columns = np.column_stack([basis.vectors[:, basis.signal], np.full(n, n**-0.5)])
-        return cls(columns, basis.values[basis.signal])
+def prior_precision(basis: Spectrum, scales: Floats, intercept_variance: float = np.inf) -> Floats:
+    """(B, r + 1) penalties on the coefficients, for weights with (B,) prior variances."""
+    constant = np.full(len(scales), len(basis.values) * intercept_variance)
+    return 1 / np.column_stack([np.outer(scales, basis.positive()[0]), constant])
 
-    def precision(self, scales: Floats, intercept_variance: float = np.inf) -> Floats:
-        """(B, r + 1) penalties on the coefficients, for weights with (B,) prior variances."""
-        constant = np.full(len(scales), len(self.columns) * intercept_variance)
-        return 1 / np.column_stack([np.outer(scales, self.values), constant])
 
-    def solution(self, coefficients: Floats, chosen: dict[str, Floats]) -> Solution:
-        dual = (coefficients[:, :-1] / self.values) @ self.columns[:, :-1].T
-        return Solution(dual, coefficients[:, -1] * self.columns[0, -1], chosen)
+def dual_solution(basis: Spectrum, coefficients: Floats, chosen: dict[str, Floats]) -> Solution:
+    """The models that have these (B, r + 1) coefficients on the design matrix."""
+    values, vectors = basis.positive()
+    dual = (coefficients[:, :-1] / values) @ vectors.T
+    return Solution(dual, coefficients[:, -1] * len(vectors) ** -0.5, chosen)
 
 
 def row_blocks(count: int) -> Iterator[slice]:
+    """Slices that split `count` rows into blocks of `BLOCK_ROWS`."""
     return (slice(start, start + BLOCK_ROWS) for start in range(0, count, BLOCK_ROWS))
 
 
 def log_loss(margins: Floats) -> Floats:
     """log(1 + exp(-margins)), several times faster than `np.logaddexp`."""
     return np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
-
-
-def row_dot(left: Floats, right: Floats) -> Floats:
-    return np.einsum("bi,bi->b", left, right)
 
 
 def minimise(
@@ -109,26 +103,26 @@ def _newton_step(
     """
     scaling = 1 / (precision + curvature.mean(axis=1, keepdims=True))
     step, change = np.zeros(descent.shape), np.zeros(curvature.shape)
-    left, direction = descent.copy(), scaling * descent
-    size = row_dot(left, direction)
+    residual, direction = descent.copy(), scaling * descent
+    size = row_dot(residual, direction)
     goal = accuracy**2 * size
     rows = np.arange(len(descent))
     going: slice | np.ndarray = slice(None)
     for _ in range(2 * columns.shape[1]):
         logits = direction @ columns.T
-        pushed = (curvature * logits) @ columns + precision * direction
-        length = (size / row_dot(direction, pushed))[:, None]
+        product = (curvature * logits) @ columns + precision * direction
+        length = (size / row_dot(direction, product))[:, None]
         step[going] += length * direction
         change[going] += length * logits
-        left -= length * pushed
-        scaled = scaling * left
-        size, last = row_dot(left, scaled), size
+        residual -= length * product
+        scaled = scaling * residual
+        size, last = row_dot(residual, scaled), size
         direction = scaled + (size / last)[:, None] * direction
         if not (more := size > goal).any():
             break
         if not more.all():
             rows, curvature, precision, scaling = _keep(more, rows, curvature, precision, scaling)
-            left, direction, size, goal = _keep(more, left, direction, size, goal)
+            residual, direction, size, goal = _keep(more, residual, direction, size, goal)
             going = rows
     return step, change
 

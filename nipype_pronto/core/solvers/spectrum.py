@@ -1,4 +1,4 @@
-"""A kernel's eigenbasis with the intercept taken out, shared by the machines that work in it."""
+"""A centred kernel's eigendecomposition, shared by the machines that are solved in its eigenbasis."""
 
 from dataclasses import dataclass
 
@@ -29,12 +29,14 @@ class Spectrum:
         """The components with a positive value."""
         return slice(int(np.count_nonzero(self.values == 0)), None)
 
+    def positive(self) -> tuple[Floats, Floats]:
+        """The (r,) positive eigenvalues and their (n, r) vectors."""
+        return self.values[self.signal], self.vectors[:, self.signal]
+
 
 def spectrum(gram: Gram) -> Spectrum:
     """The spectrum of a Gram, computed once."""
-    if "spectrum" not in gram.cache:
-        gram.cache["spectrum"] = _without_intercept(gram, np.ones(len(gram.matrix)))
-    return gram.cache["spectrum"]  # type: ignore[return-value]
+    return gram.cached("spectrum", lambda: _without_intercept(gram, np.ones(len(gram.matrix))))
 
 
 def weighted_spectrum(gram: Gram, weights: Floats) -> Spectrum:

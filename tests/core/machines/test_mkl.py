@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from nipype_pronto.core.machines import Gram, build_machine
 from nipype_pronto.core.machines.krr import KRR
-from nipype_pronto.core.machines.mkl import MKL, multiple_kernels
+from nipype_pronto.core.machines.mkl import MKL
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
 from nipype_pronto.core.solvers.mkl import solver
@@ -224,17 +224,17 @@ def test_awkward_problems_are_certified(seed):
     assert fit.chosen["duality_gap"].max() <= 1e-4
 
 
-def test_rows_that_bold_steps_leave_are_finished_by_careful_ones(monkeypatch):
+def test_rows_that_long_steps_leave_are_finished_by_short_ones(monkeypatch):
     blocks, targets = study(SVM(), rows=3)
     usual = MKL(SVM()).fit(gram_of(blocks), targets)
-    monkeypatch.setattr(solver, "PACES", (replace(solver.PACES[0], steps=2), solver.PACES[1]))
+    monkeypatch.setattr(solver, "STEP_RULES", (replace(solver.STEP_RULES[0], steps=2), solver.STEP_RULES[1]))
     careful = MKL(SVM()).fit(gram_of(blocks), targets)
     np.testing.assert_allclose(careful.kernel_weights, usual.kernel_weights, atol=1e-3)
 
 
 def test_an_uncertified_row_is_an_error(monkeypatch):
     blocks, targets = study(SVM())
-    monkeypatch.setattr(solver, "PACES", (replace(solver.PACES[0], steps=2),))
+    monkeypatch.setattr(solver, "STEP_RULES", (replace(solver.STEP_RULES[0], steps=2),))
     with pytest.raises(ConvergenceError, match="smaller --cost"):
         MKL(SVM()).fit(gram_of(blocks), targets)
 
@@ -272,7 +272,7 @@ def test_other_machines_and_ratios_are_refused():
     with pytest.raises(InputError, match="svm, krr or svr"):
         build_machine(ModelSettings(machine="gpr", mkl=1.0))
     with pytest.raises(InputError, match="between 0 and 1"):
-        multiple_kernels(SVM(), 1.5)
+        MKL(SVM(), 1.5)
 
 
 def test_stroke_lesions_by_artery(real_data):

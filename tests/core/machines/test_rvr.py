@@ -36,7 +36,7 @@ def test_matches_plain_re_estimation(n, p, seed, monkeypatch):
     np.testing.assert_allclose(case.decisions(solution)[0], expected, atol=0.04 * target.std())
     assert np.count_nonzero(coefficients[:-1]) <= solution.chosen["relevance_vectors"][0] < 0.8 * n
 
-    monkeypatch.setattr(rvr, "SHARE_TOLERANCE", 1e-6)
+    monkeypatch.setattr(rvr, "GAMMA_TOLERANCE", 1e-6)
     solution = RVR().fit(case.gram, target[None, :n])
     np.testing.assert_allclose(case.decisions(solution)[0], expected, atol=1e-3 * target.std())
     assert solution.chosen["noise"][0] == pytest.approx(noise, rel=1e-3)

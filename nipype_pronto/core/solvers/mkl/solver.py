@@ -1,83 +1,85 @@
 """Solve a batch of MKL problems, each to a certified duality gap."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.solvers.mkl.algebra import apply_parts
-from nipype_pronto.core.solvers.mkl.newton import Pace, Point, advance, starting_point
-from nipype_pronto.core.solvers.mkl.problem import Loss, certify, even_weight, kernel_weights
+from nipype_pronto.core.machines.base import Solution
+from nipype_pronto.core.solvers.mkl.interior_point import Iterate, StepRule, next_iterate, starting_point
+from nipype_pronto.core.solvers.mkl.kernel_stack import apply_parts
+from nipype_pronto.core.solvers.mkl.objective import Loss, duality_gap, even_weight, kernel_weights
 from nipype_pronto.errors import ConvergenceError
 
 # The first takes about ten steps. The rare row that it leaves uncertified starts again with the second.
-PACES = (
-    Pace(steps=50, fraction=0.99, least_centring=0, patience=0),
-    Pace(steps=200, fraction=0.7, least_centring=0.2, patience=0.03),
+STEP_RULES = (
+    StepRule(steps=50, fraction=0.99, least_centring=0, least_barrier=0),
+    StepRule(steps=200, fraction=0.7, least_centring=0.2, least_barrier=0.03),
 )
 # A huge cost on classes that overlap magnifies the kernels' rounding until no tighter gap can be shown.
 LOOSEST_GAP = 1e-3
-# β acts through the penalty, so the gap is held against that, down to this share of the objective.
+# β acts through the penalty, so the gap is relative to that, or to this share of the objective if more.
 LEAST_PENALTY = 1e-4
 WORKING_BYTES = 200e6
 MOST_ROWS = 32
 
 
-@dataclass(frozen=True)
-class Models:
-    """B models: (B, n) dual coefficients, (B,) intercepts, (B, M) β and (B,) relative duality gaps."""
+def solve(parts: Floats, eigen: tuple[Floats, Floats], loss: Loss, l1_ratio: float, gap: float) -> Solution:
+    """Fit (M, n, n) kernels, whose sum has eigenpairs `eigen`, to each row of `loss`, for a ratio above 0.
 
-    dual: Floats
-    intercept: Floats
-    weights: Floats
-    gap: Floats
-
-
-def solve(parts: Floats, eigen: tuple[Floats, Floats], loss: Loss, l1_ratio: float, gap: float) -> Models:
-    """Fit (M, n, n) kernels, whose sum has eigenpairs `eigen`, to each row of `loss`, for a ratio above 0."""
+    Each row stops at a relative duality gap of `gap`. The gaps reached are in `chosen["duality_gap"]`.
+    """
     count, size, _ = parts.shape
     even = even_weight(count, l1_ratio)
     best = _constant_models(loss, np.full(count, even))
+    gaps = best.chosen["duality_gap"]
     row_bytes = 24 * (size**2 + size * count + count**2)
     at_once = int(np.clip(WORKING_BYTES / row_bytes, 1, MOST_ROWS))
-    for pace in PACES:
-        waiting = np.flatnonzero(best.gap > gap)
+    for rule in STEP_RULES:
+        waiting = np.flatnonzero(gaps > gap)
         for start in range(0, len(waiting), at_once):
             rows = waiting[start : start + at_once]
             point = starting_point(loss[rows], count, even * eigen[0], eigen[1])
             # A row that overflows is dropped, and keeps its best model so far.
             with np.errstate(all="ignore"):
-                _improve(best, rows, parts, loss[rows], l1_ratio, gap, point, pace)
-    if (best.gap > max(gap, LOOSEST_GAP)).any():
+                _improve(best, rows, parts, loss[rows], l1_ratio, gap, point, rule)
+    if (gaps > max(gap, LOOSEST_GAP)).any():
         raise ConvergenceError(
-            f"Multiple kernel learning got no closer to its optimum than {best.gap.max():.2%}. "
+            f"Multiple kernel learning got no closer to its optimum than {gaps.max():.2%}. "
             "Give a smaller --cost or a larger --ridge."
         )
     return best
 
 
-def _constant_models(loss: Loss, weights: Floats) -> Models:
-    """Models with no voxel weights. They are optimal where they have no loss, as inside a wide tube."""
+def _constant_models(loss: Loss, weights: Floats) -> Solution:
+    """Models with only an intercept. They are optimal where they have no loss, as inside a wide tube."""
     total, _, size = loss.gain.shape
     middle = (loss.gain[:, 0].max(axis=1) + loss.gain[:, -1].min(axis=1)) / 2
     gaps = np.where(loss.total(middle[:, None]) == 0, 0, np.inf)
-    return Models(np.zeros((total, size)), middle, np.tile(weights, (total, 1)), gaps)
+    return Solution(np.zeros((total, size)), middle, {"duality_gap": gaps}, np.tile(weights, (total, 1)))
 
 
 def _improve(
-    best: Models, rows: Ints, parts: Floats, loss: Loss, l1_ratio: float, gap: float, point: Point, pace: Pace
+    best: Solution,
+    rows: Ints,
+    parts: Floats,
+    loss: Loss,
+    l1_ratio: float,
+    gap: float,
+    point: Iterate,
+    rule: StepRule,
 ) -> None:
     """Step from `point`, and keep in these `rows` of `best` the model with the least gap."""
-    for _ in range(pace.steps):
+    assert best.kernel_weights is not None
+    best_gaps = best.chosen["duality_gap"]
+    for _ in range(rule.steps):
         products = apply_parts(parts, point.dual)
         weights = _selected_weights(point, l1_ratio)
-        bounds = certify(loss, l1_ratio, point.pieces, point.intercept, weights, products)
-        gaps, earlier = bounds.gap / bounds.objective, best.gap[rows]
+        bounds = duality_gap(loss, l1_ratio, point.pieces, point.intercept, weights, products)
+        gaps, earlier = bounds.gap / bounds.objective, best_gaps[rows]
         better = gaps < earlier
         best.dual[rows[better]] = point.dual[better]
         best.intercept[rows[better]] = point.intercept[better, 0]
-        best.weights[rows[better]] = weights[better]
-        best.gap[rows[better]] = gaps[better]
+        best.kernel_weights[rows[better]] = weights[better]
+        best_gaps[rows[better]] = gaps[better]
 
         loose = gaps > gap * np.maximum(bounds.penalty / bounds.objective, LEAST_PENALTY)
         stalled = (earlier <= gap) & (gaps > 0.8 * earlier)
@@ -86,13 +88,13 @@ def _improve(
             return
         if not going.all():
             rows, loss, point, products = rows[going], loss[going], point[going], products[going]
-        point = advance(parts, loss, l1_ratio, point, products, pace)
+        point = next_iterate(parts, loss, l1_ratio, point, products, rule)
 
 
-def _selected_weights(point: Point, l1_ratio: float) -> Floats:
+def _selected_weights(point: Iterate, l1_ratio: float) -> Floats:
     """β, with exact zeros for the kernels that only the barrier keeps above 0."""
     weights = kernel_weights(point.shares, l1_ratio)
     relative = weights / weights.max(axis=1, keepdims=True)
-    unused = (relative < 0.01) & (relative * point.level < point.split(point.prices)[2])
+    unused = (relative < 0.01) & (relative * point.level < point.split(point.multipliers)[2])
     kept = np.where(unused, 0, point.shares)
     return kernel_weights(kept / kept.sum(axis=1, keepdims=True), l1_ratio)

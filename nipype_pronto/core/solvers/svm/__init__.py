@@ -1,5 +1,13 @@
-"""A batched, certified solver for the dual problem of the support vector machines.
+"""A batched solver for the dual problem of the support vector machines.
 
-`dual.solve_dual` is the entry. `admm` takes many rows most or all of the way on one shared factorisation,
-`newton` finishes the rest exactly, and `problem` says when a row is solved.
+solver
+    The entry points, `solve_dual` and `solve_path`, which try the two methods in turn.
+dual_problem
+    The quadratic programmes, and the KKT conditions that certify a solution.
+scaled_kernel
+    The kernel in the solver's units, with the factorisations that all rows share.
+admm
+    The first method, which solves most rows with one shared factorisation.
+semismooth_newton
+    The second method, which solves the remaining rows exactly.
 """

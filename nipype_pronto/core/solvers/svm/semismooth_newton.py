@@ -1,6 +1,6 @@
-"""The exact finisher: proximal point steps, each solved by a semi-smooth Newton method.
+"""An exact solver for the SVM dual: proximal point steps, each solved by a semi-smooth Newton method.
 
-A proximal step adds ½ δ ‖a - centre‖² to the dual objective, which rounds the corners of the primal loss.
+A proximal step adds ½ δ ‖a - centre‖² to the dual objective, which smooths the kinks of the primal loss.
 The primal is then a smooth piecewise quadratic in (w, b), and Newton's method with an exact line search
 ends in finitely many iterations, whatever the kernel's rank. δ falls from one step to the next.
 """
@@ -8,8 +8,9 @@ ends in finitely many iterations, whatever the kernel's rank. δ falls from one 
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
-from nipype_pronto.core.solvers.svm.kernel import Kernel
-from nipype_pronto.core.solvers.svm.problem import ROUNDING, Problems, row_products
+from nipype_pronto.core.solvers.linalg import row_dot
+from nipype_pronto.core.solvers.svm.dual_problem import ROUNDING, DualProblems
+from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel
 
 MOST_ITERATIONS = 500
 DAMPING_FALL = 0.3
@@ -18,13 +19,13 @@ LEAST_DAMPING, MOST_DAMPING = 1e-11, 1e3
 SYSTEM_ENTRIES = 1 << 18
 
 
-def finish(
-    kernel: Kernel, problems: Problems, centre: Floats, first_damping: float
+def solve(
+    kernel: ScaledKernel, problems: DualProblems, centre: Floats, first_damping: float
 ) -> tuple[Floats, Floats, Bools]:
     """Solve from the guesses `centre`, (B, n), with δ = `first_damping` at first.
 
     Returns coefficients, intercepts, and which rows are certified. A row is given up when the kernel's
-    negative eigenvalues get in its way.
+    negative eigenvalues make its problem non-convex.
     """
     duals, intercepts = centre.copy(), np.zeros(len(centre))
     certified = np.zeros(len(centre), bool)
@@ -36,31 +37,31 @@ def finish(
         point = centre + (problems.targets - fitted - bias) / damping
         dual = problems.shrink(point, damping)
         free = problems.free(dual)
-        pull = problems.targets + damping * (centre - dual) - kernel.times(dual) - bias
+        residual = problems.targets + damping * (centre - dual) - kernel.times(dual) - bias
         if problems.epsilon is not None:
-            pull -= problems.epsilon * np.sign(dual)
+            residual -= problems.epsilon * np.sign(dual)
         excess = -dual.sum(axis=1, keepdims=True)
         excess *= np.abs(excess) > ROUNDING * np.abs(dual).sum(axis=1, keepdims=True)
-        change, bias_step = _solve_free(kernel, free, damping, pull, excess)
-        aim = dual + change
-        direction = aim - model
+        change, bias_step = _solve_free(kernel, free, damping, residual, excess)
+        proposal = dual + change
+        direction = proposal - model
         fitted_step = kernel.times(direction)
         shift = fitted_step + bias_step
-        slope = row_products(fitted_step, model - dual) + (bias_step * excess)[:, 0]
-        bend = row_products(fitted_step, direction)
-        length, exact = _line_search(problems, point, -shift / damping, damping, slope, bend)
+        slope = row_dot(fitted_step, model - dual) + (bias_step * excess)[:, 0]
+        curvature = row_dot(fitted_step, direction)
+        length, exact = _line_search(problems, point, -shift / damping, damping, slope, curvature)
         model, fitted = model + length * direction, fitted + length * fitted_step
         bias = bias + length * bias_step
-        leaving = bend < -(damping[:, 0] * row_products(direction, direction)) / 2
+        leaving = curvature < -(damping[:, 0] * row_dot(direction, direction)) / 2
         # A step lost in rounding also ends the proximal step, and shows that δ has fallen too far.
         stalled = ~exact & (length[:, 0] * np.abs(shift).max(axis=1) < ROUNDING)
         if (ready := np.flatnonzero(exact | stalled)).size:
             some = problems[ready]
-            duals[rows[ready]] = candidate = some.balance(aim[ready])
+            duals[rows[ready]] = candidate = some.balance(proposal[ready])
             passed, intercepts[rows[ready]] = some.certify(candidate, kernel.times(candidate))
             certified[rows[ready]] = passed
             leaving[ready] |= passed
-            centre[ready] = aim[ready]
+            centre[ready] = proposal[ready]
             damping = damping * np.where(stalled, DAMPING_RISE, np.where(exact, DAMPING_FALL, 1))[:, None]
             damping = np.clip(damping, LEAST_DAMPING, MOST_DAMPING)
         if leaving.all():
@@ -73,19 +74,19 @@ def finish(
     return duals, intercepts, certified
 
 
-def _first_bias(problems: Problems, dual: Floats, fitted: Floats) -> Floats:
-    """(B, 1): the mean intercept that the free coefficients ask for."""
+def _first_bias(problems: DualProblems, dual: Floats, fitted: Floats) -> Floats:
+    """(B, 1): the mean intercept that the free coefficients imply."""
     free = problems.free(dual)
-    asked = problems.targets - fitted
+    implied = problems.targets - fitted
     if problems.epsilon is not None:
-        asked -= problems.epsilon * np.sign(dual)
-    return (asked * free).sum(axis=1, keepdims=True) / np.maximum(free.sum(axis=1, keepdims=True), 1)
+        implied -= problems.epsilon * np.sign(dual)
+    return (implied * free).sum(axis=1, keepdims=True) / np.maximum(free.sum(axis=1, keepdims=True), 1)
 
 
 def _solve_free(
-    kernel: Kernel, free: Bools, damping: Floats, pull: Floats, excess: Floats
+    kernel: ScaledKernel, free: Bools, damping: Floats, residual: Floats, excess: Floats
 ) -> tuple[Floats, Floats]:
-    """Solve (K + δI) x + β = pull on each row's free samples, and Σx = excess, for x and β."""
+    """Solve (K + δI) x + β = residual on each row's free samples, and Σx = excess, for x and β."""
     change, bias_step = np.zeros(free.shape), np.empty((len(free), 1))
     counts = np.count_nonzero(free, axis=1)
     waiting = np.argsort(-counts)
@@ -103,20 +104,20 @@ def _solve_free(
         diagonal = system.reshape(len(rows), -1)[:, :: size + 2]
         diagonal[:, :size] += damping[rows]
         diagonal[:, size] = counts[rows] == 0
-        sides = np.hstack([pull[rows[:, None], samples] * real, excess[rows]])
+        sides = np.hstack([residual[rows[:, None], samples] * real, excess[rows]])
         solution = np.linalg.solve(system, sides[:, :, None])[:, :, 0]
         change[rows[:, None], samples], bias_step[rows] = solution[:, :size] * real, solution[:, size:]
-    # With nothing free the objective is linear in the intercept: step downhill, past every corner.
-    reach = 1 + 2 * np.abs(pull).max(axis=1, keepdims=True)
+    # With nothing free the objective is linear in the intercept: step downhill, past every kink.
+    reach = 1 + 2 * np.abs(residual).max(axis=1, keepdims=True)
     return change, np.where(counts[:, None] > 0, bias_step, -np.sign(excess) * reach)
 
 
 def _line_search(
-    problems: Problems, point: Floats, velocity: Floats, damping: Floats, slope: Floats, bend: Floats
+    problems: DualProblems, point: Floats, velocity: Floats, damping: Floats, slope: Floats, curvature: Floats
 ) -> tuple[Floats, Bools]:
     """The best step length up to 1, (B, 1), and the rows whose Newton step is exact.
 
-    The objective's derivative starts at `slope` and grows at the rate `bend`, plus δ velocity² for each
+    The objective's derivative starts at `slope` and grows at the rate `curvature`, plus δ velocity² for each
     sample while `point` + length × velocity is in a range where its coefficient is free.
     """
     if problems.epsilon is None:
@@ -131,12 +132,12 @@ def _line_search(
     order = np.argsort(times, axis=1)
     times = np.take_along_axis(times, order, axis=1)
     rates = np.take_along_axis(np.hstack([rate, -rate]), order, axis=1).cumsum(axis=1)
-    rates = bend[:, None] + np.hstack([np.zeros((len(point), 1)), rates])
+    rates = curvature[:, None] + np.hstack([np.zeros((len(point), 1)), rates])
     spans = np.diff(times, axis=1, prepend=0, append=1)
     rises = np.maximum(rates, 1e-200) * spans
     # Each span is crossed as far as the derivative stays below 0.
     still_to_rise = np.clip(-slope[:, None] - (rises.cumsum(axis=1) - rises), 0, rises)
     length = (still_to_rise / np.maximum(rates, 1e-200)).sum(axis=1)
-    # With no corner on the way, the step lands on the minimum.
+    # With no kink on the way, the step lands on the minimum.
     smooth = ~((times > 0) & (times < 1)).any(axis=1)
     return np.where(smooth, 1, length)[:, None], smooth | (length > 1 - 1e-9)

@@ -1,19 +1,20 @@
-"""A batch of dual problems, and the certificate of their solutions."""
+"""A batch of SVM dual problems, and the Karush-Kuhn-Tucker (KKT) conditions that certify their solutions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats
+from nipype_pronto.core.solvers.linalg import root_mean_square, select_rows
 
 TOLERANCE = 1e-4
 """The largest KKT violation, as libsvm measures it, relative to the spread of the decision values."""
 ROUNDING = 1e-14
-_OUT_OF_REACH = 1e300
+_HUGE = 1e300
 
 
 @dataclass(frozen=True)
-class Problems:
+class DualProblems:
     """For each of B rows, minimise ½ aᵀKa - yᵀa + ε‖a‖₁ subject to Σa = 0 and lower ≤ a ≤ upper.
 
     Units are such that K has a mean diagonal of 1, and y is a label or has an SD of 1.
@@ -28,12 +29,10 @@ class Problems:
     epsilon: Floats | None
     """(B, 1), or None where each sample's bounds allow it only one sign."""
 
-    def __getitem__(self, rows: Ints | Bools) -> "Problems":
-        epsilon = None if self.epsilon is None else self.epsilon[rows]
-        return Problems(self.targets[rows], self.lower[rows], self.upper[rows], epsilon)
+    __getitem__ = select_rows
 
     def shrink(self, point: Floats, penalty: Floats) -> Floats:
-        """The a within the bounds that minimises ε‖a‖₁ + ½ Σ penalty (a - point)²."""
+        """The proximal operator: the a within the bounds that minimises ε‖a‖₁ + ½ Σ penalty (a - point)²."""
         tube = None if self.epsilon is None else self.epsilon / penalty
         return shrink(point, self.lower, self.upper, tube)
 
@@ -59,15 +58,16 @@ class Problems:
     def certify(self, dual: Floats, fitted: Floats) -> tuple[Bools, Floats]:
         """Which rows meet the KKT conditions, and their intercepts, given `fitted` = dual K.
 
-        A coefficient that could rise sets a floor on the intercept, and one that could fall a ceiling.
-        A row is optimal when no floor is above a ceiling, and its intercept is midway between them.
+        A coefficient below its upper bound gives a floor for the intercept, and one above its lower bound
+        a ceiling. As in libsvm, a row is optimal when no floor is above a ceiling, and its intercept is
+        midway between them.
         """
         floors = ceilings = self.targets - fitted
         if self.epsilon is not None:
             floors = floors + self.epsilon * ((dual < 0) * 2.0 - 1)
             ceilings = ceilings - self.epsilon * ((dual > 0) * 2.0 - 1)
-        floor = (floors - _OUT_OF_REACH * (dual >= self.upper)).max(axis=1)
-        ceiling = (ceilings + _OUT_OF_REACH * (dual <= self.lower)).min(axis=1)
+        floor = (floors - _HUGE * (dual >= self.upper)).max(axis=1)
+        ceiling = (ceilings + _HUGE * (dual <= self.lower)).min(axis=1)
         size = root_mean_square(dual)
         # With few features the optimum can be w = 0, where decision values have no spread to measure by.
         spread = np.clip(root_mean_square(fitted), 1e-3 * np.minimum(size, 1), 1)
@@ -78,18 +78,8 @@ class Problems:
 
 
 def shrink(point: Floats, lower: Floats, upper: Floats, tube: Floats | None) -> Floats:
-    """Move each value towards 0 by `tube`, then into its bounds. (`np.clip` takes five times as long.)"""
+    """Soft-threshold by `tube`, then clip to the bounds. (`np.clip` takes five times as long.)"""
     if tube is not None:
         point = point - np.minimum(np.maximum(point, -tube), tube)
     result = np.maximum(point, lower)
     return np.minimum(result, upper, out=result)
-
-
-def root_mean_square(rows: Floats) -> Floats:
-    """(B,) from (B, n)."""
-    return np.sqrt(row_products(rows, rows) / rows.shape[1])
-
-
-def row_products(left: Floats, right: Floats) -> Floats:
-    """(B,) inner products of the rows of two (B, n) arrays."""
-    return np.einsum("ij,ij->i", left, right)

@@ -1,32 +1,25 @@
-"""The problem that MKL solves, and bounds on its optimum from both sides.
+"""The objective of elastic-net multiple kernel learning, and its duality gap.
 
 With n_m the length of kernel m's weight vector and μ the L1 ratio, the primal objective is
 
     ½ [μ (Σ n_m)² + (1 - μ) Σ n_m²] + Σ_i loss_i(f_i)
 
 It equals the least, over shares θ ≥ 0 that sum to 1, of the plain machine's objective on the kernel
-Σ β_m K_m, with β_m = θ_m / (μ + (1 - μ) θ_m).
+Σ β_m K_m, with β_m = θ_m / (μ + (1 - μ) θ_m). For μ = 1 this is the problem of SimpleMKL
+(Rakotomamonjy et al. 2008).
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Floats, Ints
-from nipype_pronto.core.solvers.mkl.algebra import times
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.solvers.linalg import matvec, select_rows
 
 
 @dataclass(frozen=True)
-class Batch:
-    """A record of arrays that have one row for each problem."""
-
-    def __getitem__(self, rows: slice | Bools | Ints) -> Self:
-        return type(self)(*(getattr(self, declared.name)[rows] for declared in fields(self)))
-
-
-@dataclass(frozen=True)
-class Loss(Batch):
+class Loss:
     """A loss in dual form, as P pieces for each of n samples. All arrays are (B, P, n).
 
         loss(f) = Σ_pieces max over lower ≤ x ≤ upper of x (gain - f) - ½ ridge x²
@@ -39,6 +32,8 @@ class Loss(Batch):
     upper: Floats
     ridge: Floats
 
+    __getitem__ = select_rows
+
     @classmethod
     def hinge(cls, labels: Floats, costs: Floats) -> Self:
         """costs max(0, 1 - labels f), from (B, n) arrays."""
@@ -46,7 +41,7 @@ class Loss(Batch):
         return cls(labels[:, None], np.minimum(bound, 0), np.maximum(bound, 0), np.zeros_like(bound))
 
     @classmethod
-    def tube(cls, targets: Floats, costs: Floats, epsilon: Floats) -> Self:
+    def epsilon_insensitive(cls, targets: Floats, costs: Floats, epsilon: Floats) -> Self:
         """costs max(0, |targets - f| - epsilon), from (B, n) arrays and a (B,) epsilon."""
         sides = np.array([[1.0], [-1.0]])
         bound = sides * costs[:, None]
@@ -67,13 +62,13 @@ class Loss(Batch):
         pieces = np.clip(unbounded, self.lower, self.upper)
         return (pieces * (excess - self.ridge * pieces / 2)).sum(axis=(1, 2))
 
-    def reward(self, pieces: Floats) -> Floats:
+    def dual_value(self, pieces: Floats) -> Floats:
         """(B,) values of the dual objective's part that does not involve the kernels."""
         return (pieces * (self.gain - self.ridge * pieces / 2)).sum(axis=(1, 2))
 
 
 @dataclass(frozen=True)
-class Certificate:
+class DualityGap:
     """(B,) values that bound the optimum: it lies between `objective - gap` and `objective`."""
 
     objective: Floats
@@ -84,27 +79,27 @@ class Certificate:
     """The part of the gap that better kernel weights, not a better machine, would close."""
 
 
-def certify(
+def duality_gap(
     loss: Loss, l1_ratio: float, pieces: Floats, intercept: Floats, weights: Floats, products: Floats
-) -> Certificate:
+) -> DualityGap:
     """The primal objective of B models, and its excess over the dual objective of their `pieces`.
 
     Pieces are within their bounds and sum to 0. `intercept` is (B, 1), `weights` are (B, M) β, and
     `products` are (B, M, n) K_m a.
     """
     dual = pieces.sum(axis=1)
-    fitted = times(products.mT, weights)
+    fitted = matvec(products.mT, weights)
     losses = loss.total(fitted + intercept)
-    squares = np.maximum(times(products, dual), 0)
+    squares = np.maximum(matvec(products, dual), 0)
     penalty = (weights * squares).sum(axis=1) / 2
     kernel_gap = _dual_penalty(squares, l1_ratio) - penalty
-    machine_gap = losses - loss.reward(pieces) + (fitted * dual).sum(axis=1)
+    machine_gap = losses - loss.dual_value(pieces) + (fitted * dual).sum(axis=1)
     drift = np.abs(intercept[:, 0] * dual.sum(axis=1))
-    return Certificate(penalty + losses, penalty, np.maximum(kernel_gap + machine_gap + drift, 0), kernel_gap)
+    return DualityGap(penalty + losses, penalty, np.maximum(kernel_gap + machine_gap + drift, 0), kernel_gap)
 
 
 def kernel_weights(shares: Floats, l1_ratio: float) -> Floats:
-    """β from θ."""
+    """The kernel weights β for shares θ, elementwise."""
     return shares / (l1_ratio + (1 - l1_ratio) * shares)
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from support_vectors import make_features, make_gram, with_shuffles
 
-from nipype_pronto.core.solvers.svm import admm, newton
-from nipype_pronto.core.solvers.svm.dual import solve_dual
-from nipype_pronto.core.solvers.svm.kernel import Kernel
-from nipype_pronto.core.solvers.svm.problem import Problems
+from nipype_pronto.core.solvers.svm import admm, semismooth_newton
+from nipype_pronto.core.solvers.svm.dual_problem import DualProblems
+from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel
+from nipype_pronto.core.solvers.svm.solver import solve_dual
 from nipype_pronto.errors import ConvergenceError
 
 
@@ -41,7 +41,7 @@ def test_closes_the_duality_gap_on_awkward_problems(seed):
 
 @pytest.mark.parametrize("shape", ["wide", "tall"])
 def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, monkeypatch):
-    monkeypatch.setattr("nipype_pronto.core.solvers.svm.dual.CHUNK_ENTRIES", 1)
+    monkeypatch.setattr("nipype_pronto.core.solvers.svm.solver.CHUNK_ENTRIES", 1)
     rng = np.random.default_rng(0)
     gram = make_gram(make_features(shape, rng))
     targets = with_shuffles(alternating(len(gram.matrix)), 600, rng)
@@ -56,9 +56,9 @@ def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, monkeypatch):
 def test_newton_from_nothing_agrees_with_admm():
     rng = np.random.default_rng(1)
     gram, targets = make_gram(make_features("square", rng)), with_shuffles(alternating(40), 9, rng)
-    problems = Problems(targets, 10 * np.minimum(targets, 0), 10 * np.maximum(targets, 0), None)
-    kernel = Kernel(gram.matrix, gram.scale)
-    exact, _, certified = newton.finish(kernel, problems, np.zeros(targets.shape), 1.0)
+    problems = DualProblems(targets, 10 * np.minimum(targets, 0), 10 * np.maximum(targets, 0), None)
+    kernel = ScaledKernel(gram.matrix, gram.scale)
+    exact, _, certified = semismooth_newton.solve(kernel, problems, np.zeros(targets.shape), 1.0)
     penalty, operator = kernel.splitting(0.1)
     state, _ = admm.iterate(problems, penalty, admm.step_matrix(operator, np.float64), None, np.zeros(10))
     assert certified.all()
@@ -67,7 +67,7 @@ def test_newton_from_nothing_agrees_with_admm():
 
 def test_certificate_accepts_only_the_optimum():
     matrix, targets = np.array([[1.0, -1], [-1, 1]]), np.tile([1.0, -1], (4, 1))
-    problems = Problems(targets, np.minimum(targets, 0), np.maximum(targets, 0), None)
+    problems = DualProblems(targets, np.minimum(targets, 0), np.maximum(targets, 0), None)
     dual = np.array([[0.5, -0.5], [0.501, -0.501], [0, 0], [0.6, -0.4]])
     assert problems.certify(dual, dual @ matrix)[0].tolist() == [True, False, False, False]
 
@@ -94,8 +94,8 @@ def test_refuses_a_cost_at_which_rounding_would_decide():
 
 
 def test_never_returns_an_uncertified_row(monkeypatch):
-    monkeypatch.setattr("nipype_pronto.core.solvers.svm.problem.TOLERANCE", -1)
-    monkeypatch.setattr(newton, "MOST_ITERATIONS", 5)
+    monkeypatch.setattr("nipype_pronto.core.solvers.svm.dual_problem.TOLERANCE", -1)
+    monkeypatch.setattr(semismooth_newton, "MOST_ITERATIONS", 5)
     gram = make_gram(make_features("wide", np.random.default_rng(4)))
     with pytest.raises(ConvergenceError, match="could not certify"):
         solve_dual(gram, alternating(40)[None], np.ones(1))
