@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import shutil
 import signal
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from pathlib import Path
 
 import nipype
 import pytest
@@ -16,6 +18,7 @@ from nipype.pipeline.engine import nodes
 from nipype.utils.ram_estimator import RamEstimator
 from toy_nodes import BAD_ROWS, add_node, chain, fan, is_alive, runs, start_driver, wait_until
 
+import nipype_pronto
 from nipype_pronto.errors import InputError, ProntoError
 from nipype_pronto.workflows.runner import run_workflow
 
@@ -293,6 +296,14 @@ def test_unusable_plugins_are_refused(tmp_path, monkeypatch, name, arguments, wo
     monkeypatch.setattr(shutil, "which", lambda _: None)
     with pytest.raises(InputError, match=words):
         run_workflow(chain(tmp_path), plugin=name, plugin_args=arguments, work_dir=tmp_path)
+
+
+def test_only_one_module_uses_nipypes_engine():
+    package = Path(nipype_pronto.__file__).parent
+    internal = re.compile(r"nipype\.pipeline\.engine|\b(node|workflow|graph)\._[a-z]")
+    paths = [*package.glob("execution/*.py"), *package.glob("workflows/*.py")]
+    users = [path.name for path in paths if internal.search(path.read_text(encoding="utf-8"))]
+    assert users == ["nipype_internals.py"]
 
 
 def test_a_work_folder_that_is_a_file_is_refused(run, tmp_path):

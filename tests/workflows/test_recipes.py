@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel as nb
 import numpy as np
 import pytest
-from studies import AFFINE, make_study
+from studies import AFFINE, EFFECT, make_study
 
 from nipype_pronto.io.saved import Results
 
@@ -71,12 +71,15 @@ def test_no_recipe_is_missed():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_recipe_finds_the_planted_effect(folder, tmp_path, monkeypatch, capsys, name):
+def test_the_recipe_finds_the_planted_effect(folder, tmp_path, monkeypatch, name):
     words, results = CASES[name]
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "argv", [name, *(str(tmp_path) if word == "out" else word for word in words)])
-    runpy.run_path(str(RECIPES / f"{name}.py"), run_name="__main__")
+    recipe = runpy.run_path(str(RECIPES / f"{name}.py"), run_name="__main__")
     if results:
         assert max(Results(tmp_path / results).summary["score_pvalues"].values()) < 0.02
     else:
-        assert "stat-pFwe" in capsys.readouterr().out
+        assert max(recipe["outputs"]["validate"].score_pvalues.values()) < 0.02
+        [p_map] = recipe["outputs"]["pvalues"].maps["p_fwe"]
+        significant = np.nan_to_num(nb.load(p_map).get_fdata(), nan=1) < 0.05
+        assert significant[EFFECT].any()
