@@ -112,10 +112,10 @@ def _determinant(
 ) -> float:
     """log |I + prior covariance diag(curvature)|, by way of the smaller of two matrices."""
     n, rank = columns.shape
-    matrix: Floats
     if 2 * rank < n:
         weighted = columns * np.sqrt(curvature)[:, None]
-        matrix, factors = weighted.T @ weighted, 1 / precision
+        matrix: Floats = weighted.T @ weighted
+        factors: Floats = 1 / precision
     else:
         matrix, factors = kernel + BIAS_VARIANCE / scale, scale * curvature
     diagonals(matrix)[:] += 1 / factors
