@@ -14,9 +14,9 @@ from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
 from scipy.stats import binom, ttest_1samp
 
 from nipype_pronto.core.machines import MACHINES, build_machine
+from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.core.preprocessing.fold import prepare_fold
 from nipype_pronto.core.validation.folds import make_folds
-from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.reading import control_class, read_study
 from nipype_pronto.io.study.tables import write_table

@@ -6,6 +6,7 @@ from typing import Any
 from nipype import Workflow
 
 from nipype_pronto.analysis.sizing import Size
+from nipype_pronto.analysis.study import reading_options
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import CollectSamples, Predict, ReadTable, WriteReport, WriteResults
@@ -167,10 +168,7 @@ def init_analysis_wf(
     model = pick(ModelSettings, options)
     for record in (TableSettings, TaskSettings, ValidationSettings):
         pick(record, options)  # Refuses a bad value now, not when its node runs.
-    derived = {
-        "regression": build_machine(model).task == "regression",
-        "separate_features": model.mkl is not None,
-    }
+    derived = reading_options(model)
 
     resources = Resources(shards, num_threads, size or Size())
     inputnode = boundary("inputnode", fields, presets)
