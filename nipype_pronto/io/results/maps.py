@@ -13,7 +13,6 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.reading import Study
 
-P_STATS = ("p", "p_fdr", "p_fwe", "analytic_p", "analytic_p_fdr")
 MapRecord = dict[str, Any]
 
 
@@ -75,7 +74,7 @@ def write_maps(
 
     def write(job: tuple[Store, Floats, Path, MapRecord]) -> MapRecord:
         store, values, stem, record = job
-        if record["stat"] not in P_STATS:
+        if "p" not in record["stat"].split("_"):
             return record | write_vector(store, values.astype(np.float32), stem)
         # A p-value too small for float32 would be written as 0.
         dtype = np.float32 if values.min() > np.finfo(np.float32).tiny else np.float64
