@@ -44,11 +44,13 @@ class Settings:
     def __post_init__(self) -> None:
         for declared in fields(self):
             value, rules = getattr(self, declared.name), declared.metadata
+            values: tuple[Any, ...] = (value,)
             if isinstance(declared.default, tuple):
-                values = (value,) if isinstance(value, str) else value
-                object.__setattr__(self, declared.name, tuple(str(one) for one in values))
-            elif value is not None and (expected := _broken_rule(value, rules)):
-                raise InputError(f"{flag(declared.name)} is {value!r}, but must be {expected}.")
+                values = tuple(map(str, values if isinstance(value, str) else value))
+                object.__setattr__(self, declared.name, values)
+            for one in values:
+                if one is not None and (expected := _broken_rule(one, rules)):
+                    raise InputError(f"{flag(declared.name)} is {one!r}, but must be {expected}.")
 
 
 def _broken_rule(value: Any, rules: Mapping[str, Any]) -> str | None:
@@ -213,6 +215,14 @@ class ValidationSettings(Settings):
     permutations: int = setting(
         1000, "label shuffles; with 0, only analytic p-values", int, metavar="N", least=0, most=100_000
     )
+    tests: tuple[str, ...] = setting(
+        ("voxel", "cluster", "association"), "p-value maps to make, of voxel, cluster, tfce and association",
+        metavar="NAME", choices=("voxel", "cluster", "tfce", "association"),
+    )  # fmt: skip
+    min_overlap: int | None = setting(
+        None, "for lesions, test only voxels that N samples have and N lack (default: 5)", int,
+        metavar="N", least=1, examples=(2,),
+    )  # fmt: skip
     min_p: float | None = setting(
         None, "go on shuffling for promising voxels, down to this p-value", float, metavar="P",
         least=1e-6, most=1, examples=(0.005,),
@@ -227,6 +237,10 @@ class ValidationSettings(Settings):
         super().__post_init__()
         if self.min_p and not self.permutations:
             raise InputError("--min-p goes on from the permutations, so it cannot go with --permutations 0.")
+        if self.min_p and not {"voxel", "association"} & set(self.tests):
+            raise InputError("--min-p refines the voxel and association tests. Add one of them to --tests.")
+        if "tfce" in self.tests and not self.permutations:
+            raise InputError("--tests tfce needs permutations, so it cannot go with --permutations 0.")
 
     @property
     def fold_column(self) -> str | None:

@@ -1,5 +1,6 @@
 """Whether the settings suit the samples. Each setting's own bounds are declared in `settings.py`."""
 
+from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import Machine, build_machine
 from nipype_pronto.errors import InputError
@@ -30,4 +31,13 @@ def check_as_read(name: str, value: object, as_read: object) -> None:
         raise InputError(
             f"{flag(name)} is {value!r}, but the samples come with their own, from {as_read!r}. "
             "Give the same here as where they are read."
+        )
+
+
+def check_overlap(analysis: Analysis) -> None:
+    """Refuse a least overlap where there are no binary maps for it to apply to."""
+    if analysis.validation.min_overlap and all(one.overlap is None for one in analysis.modalities):
+        raise InputError(
+            "--min-overlap is for binary maps, such as lesions, and these hold other values. "
+            "Threshold them first, or leave it out and give a --mask."
         )

@@ -11,16 +11,15 @@ from nipype_pronto.analysis.summary import describe_model, fold_labels
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.blocks import BlockResults, MapResults
+from nipype_pronto.core.inference.corrections import CORRECTIONS, LEVEL
 from nipype_pronto.core.model.disclosure import dominant_samples, exposed_samples
 from nipype_pronto.core.model.prediction import Predictor
 from nipype_pronto.core.preprocessing.averaging import averaging_codes
 from nipype_pronto.core.validation.cross_validation import CrossValidation
-from nipype_pronto.io.results.documents import LEVEL
 from nipype_pronto.io.results.maps import write_maps
 from nipype_pronto.io.results.model import MODEL_FOLDER, Reading, SavedModality, SavedModel, save_model
 
 RECORDED_TASK_SETTINGS = ("events", "hrf_delay", "detrend", "run_confounds")
-COUNTED_STATS = ("p_fwe", "p_fdr", "analytic_p_fdr")
 
 
 def write_weights(
@@ -60,10 +59,10 @@ def write_pvalues(
     results = steps.map_pvalues(analysis, record.model, parts)
     summary = results.summary | {
         "significant": {
-            stat: int(np.sum(results.maps[stat] <= LEVEL)) for stat in COUNTED_STATS if stat in results.maps
+            stat: int(np.sum(results.maps[stat] <= LEVEL)) for stat in CORRECTIONS if stat in results.maps
         },
         "maps": write_maps(record.study, record.kernels.stores, results.maps, folder),
-        "settings": {"min_p": analysis.validation.min_p},
+        "settings": {name: getattr(analysis.validation, name) for name in ("tests", "min_p", "min_overlap")},
     }
     return replace(results, maps={}, summary=summary)
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from nipype_pronto.core.data.blocks import MapResults
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.quality import kernel_picture
 from nipype_pronto.core.model.regions import list_regions
-from nipype_pronto.core.model.training import map_permutations
+from nipype_pronto.core.model.training import map_permutations, tested_analysis
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.preprocessing.operations import Scale
 from nipype_pronto.core.validation.cross_validation import CrossValidation
+from nipype_pronto.io.results.clusters import locate_cluster, write_clusters
 from nipype_pronto.io.results.documents import write_summary
-from nipype_pronto.io.results.maps import contrasts, map_files, modality_prefixes, write_vector
+from nipype_pronto.io.results.maps import MapRecord, contrasts, map_files, modality_prefixes, write_vector
 from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.results.predictions import offset_columns, prediction_columns
 from nipype_pronto.io.results.publish import publishing
@@ -43,7 +45,10 @@ def write_results(
     study, kernels, folds, both = record.study, record.kernels, validation.folds, weights | pvalues
     analysis = record.analysis(**weights.summary["settings"], **pvalues.summary["settings"])
     analysis = analysis.with_options(folds=folds.setting, repeats=len(folds.of_sample))
-    schemes = {"scores": validation.permutations, "maps": map_permutations(analysis).describe()}
+    schemes = {
+        "scores": validation.permutations,
+        "maps": map_permutations(tested_analysis(analysis)).describe(),
+    }
     likeness = {one.name: one.likeness() for one in kernels.modalities()}  # Before any averaging.
     notes = [*study.notes, *(note for store in kernels.stores for note in store.notes), *kernels.notes]
     settings = asdict(study.request.columns) | asdict(study.request.task) | vars(analysis.settings)
@@ -72,6 +77,9 @@ def write_results(
             write_table(folder / "null_scores.tsv", validation.null_scores)
         if both.regions:
             write_table(folder / "regions.tsv", _regions(record, analysis, both.regions))
+        if (clusters := content.pop("clusters", None)) is not None:
+            content["n_clusters"] = len(clusters)
+            write_clusters(_clusters(record, analysis, clusters, content["maps"], folder), folder)
         order = np.argsort(study.samples.target, kind="stable")
         np.save(folder / "similarity.npy", [kernel_picture(kernel, order) for kernel in likeness.values()])
         return write_summary(folder, "analysis", study, content)
@@ -94,6 +102,8 @@ def _write_modalities(analysis: Analysis, stores: Sequence[Store], folder: Path)
         vectors = {"mask": ("desc-analysis_mask", used.astype(np.uint8)), "mean": ("stat-mean_statmap", mean)}
         if modality.regions:
             vectors["atlas"] = "desc-regions_dseg", (modality.regions.of_feature + 1).astype(np.float32)
+        if modality.overlap is not None:
+            vectors["overlap"] = "stat-overlap_statmap", modality.overlap.astype(np.float32)
         jobs += [
             (records[-1], key, store, values, folder / (prefix + stem))
             for key, (stem, values) in vectors.items()
@@ -101,6 +111,48 @@ def _write_modalities(analysis: Analysis, stores: Sequence[Store], folder: Path)
     for job, written in zip(jobs, ordered_map(lambda job: write_vector(*job[2:]), jobs), strict=True):
         job[0][job[1]] = written
     return records
+
+
+def _clusters(
+    record: TrainingRecord,
+    analysis: Analysis,
+    clusters: list[dict[str, Any]],
+    maps: list[MapRecord],
+    folder: Path,
+) -> list[dict[str, Any]]:
+    """A row for each cluster of `ClusterTest`, with the values of the written maps at its peak."""
+    rows, names, stores = [], [name for name, _ in contrasts(record.study)], record.kernels.stores
+    for (contrast, index), own in groupby(sorted(clusters, key=_whose), _whose):
+        store, regions = stores[index], analysis.modalities[index].regions
+        about = {"modality": store.name, "contrast": names[contrast]}
+        written = {
+            column: store.space.read_map([folder / name for name in map_files(one)])
+            for column, stat in {"weight": "weight", "pattern": "pattern", "peak_p": "p_fwe"}.items()
+            for one in maps
+            if (about | {"stat": stat}).items() <= one.items()
+        }
+        for number, cluster in enumerate(own, 1):
+            position, region = (
+                store.indices[cluster["peak"]],
+                regions.of_feature[cluster["peak"]] if regions else -1,
+            )
+            rows.append(
+                about
+                | {
+                    "cluster": number,
+                    "p_cluster": cluster["p"],
+                    "correction": "p_fwe" if "peak_p" in written else None,
+                }
+                | {key: cluster[key] for key in ("peak_z", "mass", "patients")}
+                | {"region": regions.names[region] if regions and region >= 0 else None}
+                | locate_cluster(store.space, position, cluster["size"])
+                | {column: values[position] for column, values in written.items()}
+            )
+    return rows
+
+
+def _whose(cluster: dict[str, Any]) -> tuple[int, int]:
+    return cluster["contrast"], cluster["modality"]
 
 
 def _predictions(id_name: str, analysis: Analysis, validation: CrossValidation) -> dict[str, list[Any]]:

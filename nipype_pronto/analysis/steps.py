@@ -6,21 +6,34 @@ The long work of each can be split into shards. The step then takes their `parts
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from nipype_pronto.analysis.checks import check_model
+import numpy as np
+
+from nipype_pronto.analysis.checks import check_model, check_overlap
+from nipype_pronto.analysis.tested import describe_tested
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import why_no_formula
 from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults, map_blocks
 from nipype_pronto.core.data.dependence import Dependence, allow_for, find_dependence
+from nipype_pronto.core.data.lesions import count_overlap
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.inference.analytic_check import CHECK_PERMUTATIONS, AnalyticTest
+from nipype_pronto.core.inference.association import AssociationTest
 from nipype_pronto.core.inference.base import NullMaps, Test
+from nipype_pronto.core.inference.clusters import ClusterTest, TFCETest
 from nipype_pronto.core.inference.regions import RegionTest
 from nipype_pronto.core.inference.voxels import VoxelTest
-from nipype_pronto.core.model.linear_model import DualModels
 from nipype_pronto.core.model.prediction import Predictor, build_predictor
-from nipype_pronto.core.model.training import TrainedModel, fit_draws, join_draws, map_permutations
+from nipype_pronto.core.model.training import (
+    TrainedModel,
+    TrainingPart,
+    fit_draws,
+    join_draws,
+    map_permutations,
+    tested_analysis,
+)
 from nipype_pronto.core.model.weights import scan_weights, summarise_weights
 from nipype_pronto.core.parallel import WHOLE, Shard, share_of
 from nipype_pronto.core.preprocessing.averaging import average_modality, average_samples, averaging_codes
@@ -29,7 +42,7 @@ from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
-TESTS: tuple[type[Test], ...] = (VoxelTest, RegionTest, AnalyticTest)
+TESTS: tuple[type[Test], ...] = (ClusterTest, TFCETest, VoxelTest, AssociationTest, RegionTest, AnalyticTest)
 
 
 def assemble(
@@ -50,6 +63,9 @@ def assemble(
             "Multiple kernel learning, and nothing else, takes a kernel that is split by region."
         )
     samples, notes = allow_for(samples, dependence or find_dependence(samples, modalities))
+    modalities = [
+        replace(one, overlap=count_overlap(one.features), n_scans=len(samples)) for one in modalities
+    ]
     if (codes := averaging_codes(samples, settings.average)) is not None:
         samples, modalities = (
             average_samples(samples, codes),
@@ -58,9 +74,7 @@ def assemble(
     return Analysis(samples, tuple(modalities), settings, validation, machine, control_class, notes)
 
 
-def train_part(
-    analysis: Analysis, shard: Shard = WHOLE, in_memory: bool = False
-) -> TrainedModel | DualModels | None:
+def train_part(analysis: Analysis, shard: Shard = WHOLE, in_memory: bool = False) -> TrainingPart | None:
     """A shard's share of the labellings. An analytic map needs some for its check in any case."""
     permutations = analysis.validation.permutations
     if (permutations or not in_memory) and not why_no_formula(analysis):
@@ -70,14 +84,10 @@ def train_part(
 
 
 def train(
-    analysis: Analysis, parts: Sequence[TrainedModel | DualModels | None] = (), in_memory: bool = False
+    analysis: Analysis, parts: Sequence[TrainingPart | None] = (), in_memory: bool = False
 ) -> TrainedModel:
     """Fit all the samples, under the observed labels and under each permutation."""
-    model = join_draws(
-        [part for part in parts or [train_part(analysis, WHOLE, in_memory)] if part is not None]
-    )
-    assert isinstance(model, TrainedModel)
-    return model
+    return join_draws([part for part in parts or [train_part(analysis, WHOLE, in_memory)] if part])
 
 
 def cross_validate_part(analysis: Analysis, shard: Shard = WHOLE) -> CrossValidation | None:
@@ -114,14 +124,20 @@ def recover_weights(
 
 def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHOLE) -> BlockResults:
     """What the tests need of a shard's share of the features."""
-    tests, fits = _tests(analysis, model), model.fits[: analysis.validation.permutations + 1]
-    weigh, lopsided = fits.weights(analysis, "tested"), map_permutations(analysis).lopsided
+    tests, fits = _tests(analysis, model), model.tested[: analysis.validation.permutations + 1]
+    weigh, uneven = fits.weights(analysis, "relative"), map_permutations(tested_analysis(analysis)).uneven
+    of_weights = [test for test in tests if type(test).from_null_maps is not Test.from_null_maps]
 
     def visit(block: Block) -> BlockResults:
-        found = [test.from_block(block) for test in tests]
-        for tile in block.tiles(fits.intercept.size) if len(fits) > 1 else ():
-            maps = NullMaps(tile, weigh(tile), lopsided)
-            found += [test.from_null_maps(maps) for test in tests]
+        testable = analysis.testable[analysis.feature_slices[block.modality]]
+        block = block.take(np.flatnonzero(testable[block.features]))
+        found = [test.from_block(block) for test in tests if len(block.features)]
+        for tile in block.tiles(fits.intercept.size) if of_weights else ():
+            maps = NullMaps(tile, weigh(tile), uneven)
+            found += [
+                BlockResults({"z": maps.z[0].copy()}),
+                *(test.from_null_maps(maps) for test in of_weights),
+            ]
         return BlockResults.join(found)
 
     return map_blocks(analysis.modalities, visit, "Mapping p-values", shard)
@@ -129,11 +145,15 @@ def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHO
 
 def map_pvalues(analysis: Analysis, model: TrainedModel, parts: Sequence[BlockResults] = ()) -> MapResults:
     """The p-values of every test that applies."""
-    blocks, results = BlockResults.join(parts) if parts else map_pvalues_part(analysis, model), MapResults()
+    blocks = BlockResults.join(parts) if parts else map_pvalues_part(analysis, model)
+    results = describe_tested(analysis)
+    if "z" in blocks.maps:
+        results.maps["z"] = analysis.spread_over_features(blocks.maps["z"], 0)
     for test in _tests(analysis, model):
         results |= test.conclude(blocks)
     return results
 
 
 def _tests(analysis: Analysis, model: TrainedModel) -> list[Test]:
-    return [kind(analysis, model) for kind in TESTS if kind.applies(analysis)]
+    check_overlap(analysis)
+    return [kind(analysis, model) for kind in TESTS if kind.applies(analysis) and analysis.testable.any()]

@@ -12,6 +12,7 @@ from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.dependence import Dependence, find_dependence
 from nipype_pronto.core.parallel import Shard
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.spaces.mesh import read_meshes
 from nipype_pronto.io.study.reading import Study, control_class
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
@@ -29,11 +30,19 @@ class TrainingRecord:
     """The `TrainedModel`, or a shard's part of it."""
 
     def analysis(self, /, **options: Any) -> Analysis:
-        """Its analysis, with any validation settings that a later step adds."""
+        """Its analysis, with any validation settings that a later step adds.
+
+        With the option `mesh`, a list of files that may be empty, its features know their neighbours.
+        """
         study, controls = self.study, control_class(self.study, self.settings.controls)
         if study.samples.folds is not None:
             check_as_read("folds", options.get("folds"), study.request.fold_column or "folds")
         modalities = self.kernels.modalities()
+        if "mesh" in options:
+            meshes, pairs = read_meshes(options["mesh"]), zip(modalities, self.kernels.stores, strict=True)
+            modalities = [
+                replace(one, contacts=store.space.contacts(store.indices, meshes)) for one, store in pairs
+            ]
         analysis = steps.assemble(
             study.samples, modalities, self.settings, self.validation, controls, self.dependence
         )

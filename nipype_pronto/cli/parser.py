@@ -132,7 +132,7 @@ def _add_mesh(group: Any) -> None:
         nargs="+",
         action="extend",
         metavar="FILE",
-        help="the surface to draw maps on in the report, a file per hemisphere",
+        help="the surface for clusters and for the report, a file per hemisphere",
     )
 
 
@@ -142,7 +142,8 @@ def _add_settings(group: Any, record: type[Settings], *only: str, required: str 
         if only and declared.name not in only:
             continue
         rules, default = declared.metadata, declared.default
-        shown = f" (default: {default})" if default not in (None, (), False) or rules["kind"] is int else ""
+        typed = " ".join(default) if isinstance(default, tuple) else default
+        shown = "" if typed is None or typed is False or typed == "" else f" (default: {typed})"
         described: dict[str, Any] = {"help": rules["help"] + shown, "required": declared.name == required}
         described |= {key: rules[key] for key in ("metavar", "choices") if key in rules}
         if rules["kind"] is bool:

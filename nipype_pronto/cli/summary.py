@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nipype_pronto.core.inference.corrections import CORRECTIONS
 from nipype_pronto.io.results.documents import read_document
 from nipype_pronto.report.text.names import SCORE_NAMES
 
-CORRECTIONS = {"p_fwe": "family-wise", "p_fdr": "FDR", "analytic_p_fdr": "analytic FDR"}
 MOST_ROWS_LISTED = 10
 HEAVIEST_LISTED = 3
 
@@ -22,8 +22,7 @@ def summarise(folder: Path) -> str:
         shown = "not defined" if value is None else f"{value:#.4g}"
         lines.append(f"  {SCORE_NAMES[name]:<23} {shown:>9}" + ("" if p is None else f"   p = {p:.3g}"))
     if counts := results.get("significant"):
-        found = ", ".join(f"{count:,} {CORRECTIONS[stat]}" for stat, count in counts.items())
-        lines.append(f"Features significant at 0.05: {found}")
+        lines += _significant(results, counts)
         can_refine = not results["settings"]["min_p"] and results["shuffles"]["maps"]["distinct"] > 1e5
         if can_refine and counts.get("p_fdr", 0) < counts.get("p_fwe", 0):
             lines.append("FDR needs finer p-values than these permutations give: try --min-p 1e-5.")
@@ -40,6 +39,22 @@ def summarise(folder: Path) -> str:
     report = folder / "report.html"
     lines.append(f"Results: {folder}" + (f"\nReport: {report}" if report.exists() else ""))
     return "\n".join(lines)
+
+
+def _significant(results: dict[str, Any], counts: dict[str, int]) -> Iterator[str]:
+    if "n_clusters" in results:
+        found = f"{results['n_clusters']:,}, of {counts['p_cluster']:,} features in all"
+        yield f"Clusters of weights significant at 0.05: {found}"
+        if results["n_clusters"]:
+            yield "  A cluster's p-value is about the cluster as a whole, and not about each feature in it."
+    for kind, title in (("", "Features"), ("association", "Associations of single features")):
+        own = [
+            f"{count:,} {CORRECTIONS[stat].removeprefix('association ')}"
+            for stat, count in counts.items()
+            if stat != "p_cluster" and stat.startswith("association") == bool(kind)
+        ]
+        if own:
+            yield f"{title} significant at 0.05: {', '.join(own)}"
 
 
 def _left_out(rows: list[dict[str, Any]]) -> Iterator[str]:

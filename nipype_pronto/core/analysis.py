@@ -1,12 +1,14 @@
 """What every step needs: the samples, their modalities, and the settings."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.lesions import DEFAULT_MIN_OVERLAP
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import Machine
@@ -46,6 +48,15 @@ class Analysis:
         return _slices([len(one.features.mean) for one in self.modalities])
 
     @property
+    def min_overlap(self) -> int:
+        return self.validation.min_overlap or DEFAULT_MIN_OVERLAP
+
+    @cached_property
+    def testable(self) -> Bools:
+        """(P,): the features that get p-values."""
+        return np.concatenate([one.testable(self.min_overlap) for one in self.modalities])
+
+    @property
     def fits_in_parallel(self) -> bool:
         return affords_parallel_fits(self.kernel_slices[-1].stop, len(self.samples))
 
@@ -53,6 +64,21 @@ class Analysis:
         """The same analysis, with those of the options that are validation settings."""
         own = {name: options[name] for name in names(ValidationSettings) if name in options}
         return replace(self, validation=replace(self.validation, **own))
+
+    def spread_over_features(self, values: Floats, otherwise: float) -> Floats:
+        """(C, P) maps from those of the testable features."""
+        whole = np.full((len(values), len(self.testable)), otherwise, values.dtype)
+        whole[:, self.testable] = values
+        return whole
+
+    def contacts(self) -> Ints:
+        """(P, m): the modalities' contacts, with ids that no two of them share."""
+        width = max(one.contacts.shape[1] for one in self.modalities if one.contacts is not None)
+        whole = np.full((len(self.testable), width), -1, np.int32)
+        for one, where in zip(self.modalities, self.feature_slices, strict=True):
+            if one.contacts is not None:
+                whole[where, : one.contacts.shape[1]] = one.contacts + (one.contacts >= 0) * (whole.max() + 1)
+        return whole
 
     def machine_targets(self, target: Floats) -> Floats:
         """(B, n) labels as the (B * C, n) targets of the machine."""

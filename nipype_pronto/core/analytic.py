@@ -99,6 +99,10 @@ def why_no_formula(analysis: Analysis) -> str | None:
     """Why the formula is not even tried, if it is not."""
     if analysis.learns_kernels or analysis.machine.name != "svm":
         return "Analytic p-values exist only for the plain support vector machine."
+    if analysis.settings.tune:
+        return (
+            "Analytic p-values need a hard margin, as the default C gives, and tuning can choose a soft one."
+        )
     if reads_labels(analysis):
         return (
             "Analytic p-values assume features that do not depend on the labels, as scaling by a class does."
@@ -130,8 +134,6 @@ def _likely_cause(analysis: Analysis, fit: FoldFit, inverse_eigenvalues: Floats)
     cost = fit.solution.chosen.get("cost", np.full(len(sizes), np.inf))
     if fit.problem.fold.gram.n_features < 2 * len(samples):
         return "the features do not far outnumber the samples"
-    if analysis.settings.tune:
-        return "tuning can choose a soft margin, and the formula needs a hard one, as the default C gives"
     if np.mean(sizes >= 0.999 * cost[:, None]) > 0.05:
         return "the margin is soft at this C, and the formula needs a hard one, as the default C gives"
     if len(np.unique(samples.group_codes)) < len(samples):

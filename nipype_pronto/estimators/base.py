@@ -24,6 +24,7 @@ from nipype_pronto.estimators.inputs import (
     chosen_columns,
     coded,
     confound_values,
+    contacts_of,
     covariates,
     sample_weights,
     stop_scoring,
@@ -43,6 +44,7 @@ class KernelEstimator(BaseEstimator):
     __metadata_request__predict: ClassVar = {"confounds": True}
 
     confound_columns: Any
+    connectivity: Any
 
     def fit(
         self,
@@ -97,6 +99,7 @@ class KernelEstimator(BaseEstimator):
         if analysis.validation.permutations:
             pvalues = steps.map_pvalues(analysis, model)
             self._publish(**pvalues.maps, **{f"region_{name}": p for name, p in pvalues.regions.items()})
+            self.notes_ += tuple(pvalues.notes)
             self.analytic_withheld_ = pvalues.summary["analytic"]["reason"]
             self.analytic_inflation_ = pvalues.summary["analytic"].get("inflation")
         return self
@@ -201,7 +204,14 @@ class KernelEstimator(BaseEstimator):
             confounds=covariates(confounds[kept]),
             **codes,
         )
-        modality = Modality("X", features, [], self._regions(X.shape[1]), split=True)
+        modality = Modality(
+            "X",
+            features,
+            [],
+            self._regions(X.shape[1]),
+            split=True,
+            contacts=contacts_of(self.connectivity, X.shape[1]),
+        )
         modality = replace(modality, kernels=compute_kernels(features, modality.part_of))
         options = self._settings() | options
         settings, validation = pick(ModelSettings, options), pick(ValidationSettings, options)

@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.samples import Covariate
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.spaces.contacts import voxel_faces
 
 
 def stop_scoring(message: str) -> NoReturn:
@@ -75,3 +77,22 @@ def sample_weights(weights: ArrayLike | None, count: int) -> Floats:
     if values.min() < 0 or not values.any():
         raise InputError("sample_weight must have no negative weight, and some weight above zero.")
     return values
+
+
+def contacts_of(connectivity: Any, n_features: int) -> Ints | None:
+    """(features, m) ids that neighbours share, from a 3-D mask or from a matrix that marks neighbours."""
+    if connectivity is None:
+        return None
+    if not sparse.issparse(connectivity) and np.ndim(connectivity) == 3:
+        if len((voxels := np.nonzero(connectivity))[0]) == n_features:
+            return voxel_faces(voxels, np.shape(connectivity))
+    elif np.shape(connectivity) == (n_features, n_features):
+        marks = abs(sparse.csr_array(connectivity, dtype=float))
+        ends = np.concatenate(sparse.triu(marks + marks.T, 1).nonzero())
+        order, counts = np.argsort(ends, kind="stable"), np.bincount(ends, minlength=n_features)
+        contacts = np.full((n_features, max(counts.max(), 1)), -1, np.int32)
+        contacts[np.arange(contacts.shape[1]) < counts[:, None]] = order % max(len(ends) // 2, 1)
+        return contacts
+    raise InputError(
+        f"connectivity must be a 3-D mask of {n_features} voxels, or a ({n_features}, {n_features}) matrix."
+    )

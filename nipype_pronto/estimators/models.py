@@ -56,6 +56,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         Or a scikit-learn classifier that takes a precomputed kernel.
     confound_columns : list of int or str, optional
         The columns of X that are confounds, and not features.
+    connectivity : boolean array or sparse matrix, optional
+        For clusters: a 3-D mask whose voxels are the features, in the order of `volume[mask]`, or a
+        (features, features) matrix that marks neighbours.
     cost : float, optional
         C, in the data's units. The default does not depend on them.
     tune : bool, default=False
@@ -66,6 +69,10 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         Divide each feature by its SD over the training samples, or over their controls.
     permutations : int, default=0
         Label shuffles, for the p-value maps.
+    tests : sequence of str, default=("voxel", "cluster", "association")
+        The p-value maps to make. There is also "tfce".
+    min_overlap : int, optional
+        For binary features, test only those that so many samples have and lack. The default is 5.
     min_p : float, optional
         Go on shuffling for promising features, down to this p-value.
     seed : int, default=0
@@ -85,6 +92,10 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         The hyperparameters in effect.
     z_, p_, p_fdr_, p_fwe_ : arrays of shape (contrasts, features)
         With `permutations`: each weight against its values under shuffled labels.
+    p_cluster_, p_tfce_ : arrays of shape (contrasts, features)
+        With `connectivity` too: family-wise p-values of neighbouring weights together.
+    association_t_, association_p_fdr_, association_p_fwe_ : arrays of shape (contrasts, features)
+        With `permutations`: each feature alone against `y`.
     analytic_z_, analytic_p_, analytic_p_fdr_ : arrays of shape (contrasts, features)
         With `permutations`, for the SVM: Gaonkar's formula, unless `analytic_withheld_` says why not.
     """
@@ -92,6 +103,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     machine: Any = "svm"
     _: KW_ONLY
     confound_columns: Any = None
+    connectivity: Any = None
     class_weight: str | dict[Any, float] | None = "none"
     controls: Any = None
 
@@ -213,6 +225,9 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         Or a scikit-learn regressor that takes a precomputed kernel.
     confound_columns : list of int or str, optional
         The columns of X that are confounds, and not features.
+    connectivity : boolean array or sparse matrix, optional
+        For clusters: a 3-D mask whose voxels are the features, in the order of `volume[mask]`, or a
+        (features, features) matrix that marks neighbours.
     cost : float, optional
         C, in the data's units. The default does not depend on them.
     tune : bool, default=False
@@ -223,6 +238,10 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         Divide each feature by its SD over the training samples, or over their controls.
     permutations : int, default=0
         Label shuffles, for the p-value maps.
+    tests : sequence of str, default=("voxel", "cluster", "association")
+        The p-value maps to make. There is also "tfce".
+    min_overlap : int, optional
+        For binary features, test only those that so many samples have and lack. The default is 5.
     min_p : float, optional
         Go on shuffling for promising features, down to this p-value.
     seed : int, default=0
@@ -242,11 +261,16 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         The hyperparameters in effect.
     z_, p_, p_fdr_, p_fwe_ : arrays of shape (features,)
         With `permutations`: each weight against its values under shuffled labels.
+    p_cluster_, p_tfce_ : arrays of shape (features,)
+        With `connectivity` too: family-wise p-values of neighbouring weights together.
+    association_t_, association_p_fdr_, association_p_fwe_ : arrays of shape (features,)
+        With `permutations`: each feature alone against `y`.
     """
 
     machine: Any = "krr"
     _: KW_ONLY
     confound_columns: Any = None
+    connectivity: Any = None
 
     def predict(
         self, X: ArrayLike, return_std: bool = False, confounds: ArrayLike | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nipype.interfaces.base import Directory, File, traits
+from nipype.interfaces.base import Directory, File, InputMultiObject, traits
 
 from nipype_pronto.analysis import steps
 from nipype_pronto.analysis.maps import write_pvalues, write_weights
@@ -13,6 +13,7 @@ from nipype_pronto.core.data.blocks import BlockResults, MapResults
 from nipype_pronto.core.parallel import Shard
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.interfaces.base import (
+    Location,
     ShardedInputSpec,
     ShardedInterface,
     ShardedOutputSpec,
@@ -79,15 +80,16 @@ class RecoverWeights(ShardedInterface):
         return load_record(given["validation"], CrossValidation) if "validation" in given else None
 
 
-@with_settings(ValidationSettings, "min_p")
+@with_settings(ValidationSettings, "tests", "min_overlap", "min_p")
 class MapPValuesInputSpec(ShardedInputSpec):
     model = record_input("from a training Interface, whose permutations are used")
+    mesh = InputMultiObject(Location(), files=True, desc="for clusters on a surface: a file per hemisphere")
 
 
 class MapPValuesOutputSpec(ShardedOutputSpec):
     pvalues = Directory(exists=True, desc="the maps, and the check of the analytic formula")
     maps = traits.Dict(
-        traits.Str, traits.List(File), desc="stat (z, p, p_fdr, p_fwe, analytic_...) to its files"
+        traits.Str, traits.List(File), desc="stat (z, p_cluster, p_fwe, association_t and so on) to its files"
     )
     withheld = traits.Str(desc="why the analytic maps failed their check; empty if they did not")
 
@@ -99,6 +101,12 @@ class MapPValues(ShardedInterface):
     ----------
     model : folder
         From a training Interface.
+    tests : list of str
+        Of "voxel", "cluster", "tfce" and "association". By default, all but "tfce".
+    mesh : list of paths
+        For clusters on a surface.
+    min_overlap : int
+        For lesions, test only voxels that so many samples have and lack.
     min_p : float
         Go on shuffling for promising features, down to this p-value.
 
@@ -116,11 +124,11 @@ class MapPValues(ShardedInterface):
 
     def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> BlockResults:
         record = load_record(given["model"], TrainingRecord)
-        return steps.map_pvalues_part(record.analysis(**given), record.model, shard)
+        return steps.map_pvalues_part(record.analysis(**{"mesh": []} | given), record.model, shard)
 
     def join_shards(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> MapResults:
         record = load_record(given["model"], TrainingRecord)
-        return write_pvalues(record, record.analysis(**given), parts, folder)
+        return write_pvalues(record, record.analysis(**{"mesh": []} | given), parts, folder)
 
     def more_outputs(self, record: MapResults, folder: Path) -> dict[str, Any]:
         analytic = record.summary["analytic"]

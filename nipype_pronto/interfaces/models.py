@@ -21,17 +21,19 @@ from nipype_pronto.interfaces.base import (
 )
 from nipype_pronto.io.store.records import load_record
 from nipype_pronto.io.study.reading import Study
-from nipype_pronto.settings import ModelSettings, ValidationSettings, pick
+from nipype_pronto.settings import ModelSettings, ValidationSettings, names, pick
+
+OF_MACHINES = ("machine", "cost", "ridge", "epsilon", "class_weight", "mkl")
 
 
-@with_settings(ModelSettings, "tune", "normalise", "scale", "controls", "average")
+@with_settings(ModelSettings, *(name for name in names(ModelSettings) if name not in OF_MACHINES))
 @with_settings(ValidationSettings, "permutations", "seed")
 class TrainInputSpec(ShardedInputSpec):
     kernel = record_input("from ComputeKernel")
     samples = record_input("from ReadTable or CollectSamples")
 
 
-@with_settings(ModelSettings, "machine", "cost", "ridge", "epsilon", "class_weight", "mkl")
+@with_settings(ModelSettings, *OF_MACHINES)
 class TrainModelInputSpec(TrainInputSpec):
     def also_read(self) -> object:
         """A MapNode over `machine` does not ask its items whether they always run."""

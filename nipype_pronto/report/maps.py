@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
-from nipype_pronto.io.results.documents import LEVEL
+from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import Space
 
@@ -25,6 +25,9 @@ class ContrastMaps:
     p: Floats | None
     p_stat: str
     """Which corrected p-value `p` is, such as "p_fwe"."""
+    association: Floats | None = None
+    """The association test's t where it is significant, and otherwise 0."""
+    association_stat: str = ""
 
     @property
     def significant(self) -> Bools:
@@ -54,6 +57,8 @@ class ModalityMaps:
     region_names: list[str]
     """By code. Code 0 is outside the atlas, and the only one if there is no atlas."""
     contrasts: list[ContrastMaps]
+    overlap: Floats | None = None
+    """For lesions, how many samples have each feature."""
 
     def feature_indices(self) -> Ints:
         """(space.size,): the index of the feature at each place in the space, or -1 outside the mask."""
@@ -66,16 +71,33 @@ def read_modality(results: Results, record: dict[str, Any]) -> ModalityMaps:
     """Read the maps of one entry of `modalities` in `results.json`."""
     name, counts = record["name"], results.summary["significant"]
     positions = np.flatnonzero(results.read(record["mask"], name))
-    # Permutation p-values come first, and of those the strictest correction that finds anything.
-    stat = next((one for one in ("p_fwe", "p_fdr") if counts.get(one)), next(iter(counts), ""))
-    stats = ("weight", "pattern", "analytic_z" if stat.startswith("analytic") else "z", stat)
+    counts = {stat: count for stat, count in counts.items() if results.records(stat, modality=name)}
+    of_weights = {stat: count for stat, count in counts.items() if not stat.startswith("association")}
+    # The first correction that finds anything, but an analytic one only where there is no other.
+    stat = _first_with_findings(
+        {one: count for one, count in of_weights.items() if one.startswith("p_")} or of_weights
+    )
+    univariate = _first_with_findings({one: count for one, count in counts.items() if one not in of_weights})
+    stats = (
+        "weight",
+        "pattern",
+        "analytic_z" if stat.startswith("analytic") else "z",
+        stat,
+        "association_t",
+        univariate,
+    )
 
     def contrast(title: str) -> ContrastMaps:
-        weight, pattern, z, p = (
-            results.map(one, modality=name, contrast=title)[positions] if results.records(one) else None
+        weight, pattern, z, p, t, t_p = (
+            results.map(one, modality=name, contrast=title)[positions]
+            if results.records(one, modality=name)
+            else None
             for one in stats
         )
-        return ContrastMaps(title, np.asarray(weight), np.asarray(pattern), z, p, stat)
+        association = None if t is None or t_p is None else t * (t_p <= P_THRESHOLD)
+        return ContrastMaps(
+            title, np.asarray(weight), np.asarray(pattern), z, p, stat, association, univariate
+        )
 
     codes = results.read(record["atlas"], name)[positions] if "atlas" in record else np.zeros(len(positions))
     return ModalityMaps(
@@ -86,4 +108,9 @@ def read_modality(results: Results, record: dict[str, Any]) -> ModalityMaps:
         codes.astype(np.intp),
         ["", *(record["regions"] or [])],
         [contrast(one["contrast"]) for one in results.records("weight", modality=name)],
+        results.read(record["overlap"], name)[positions] if "overlap" in record else None,
     )
+
+
+def _first_with_findings(counts: dict[str, int]) -> str:
+    return next((stat for stat, count in counts.items() if count), next(iter(counts), ""))

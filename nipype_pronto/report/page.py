@@ -7,8 +7,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, UndefinedError
 
+from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results.documents import LEVEL, damaged, read_document
+from nipype_pronto.io.results.documents import damaged, read_document
 from nipype_pronto.io.results.integrity import check_results
 from nipype_pronto.io.results.manifest import load_manifest
 from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing

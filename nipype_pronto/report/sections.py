@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from nibabel.affines import apply_affine
 
+from nipype_pronto.io.results.clusters import write_clusters
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.volume import VolumeSpace
-from nipype_pronto.io.study.tables import write_table
-from nipype_pronto.report.clusters import CLUSTER_COLUMNS, find_clusters
+from nipype_pronto.report.clusters import tested_clusters, touching_voxels
 from nipype_pronto.report.figures.features import (
     bar_figure,
     feature_figure,
@@ -33,35 +34,57 @@ Section = dict[str, Any]
 
 
 def modality_sections(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -> list[Section]:
-    """Draw every modality, and write `clusters.tsv` if there are volumes."""
+    """Draw every modality, and write `clusters.tsv` for volumes unless the cluster test has."""
     records, sections = results.summary["modalities"], []
+    tested = "n_clusters" in results.summary
     volumes = sum(record["kind"] == "volume" for record in records)
     for index, record in enumerate(records):
         with writer.attempt(f"The maps of “{record['name']}”"):
             maps, prefix = read_modality(results, record), numbered_prefix("mod", index, len(records))
+            clusters = [
+                tested_clusters(results, maps, one)
+                if tested
+                else touching_voxels(maps, one)
+                if record["kind"] == "volume"
+                else []
+                for one in maps.contrasts
+            ]
             if isinstance(maps.space, VolumeSpace):
-                sections.append(_volume_section(maps, maps.space, 1 / volumes, writer, prefix))
+                sections.append(_volume_section(maps, maps.space, clusters, 1 / volumes, writer, prefix))
             else:
                 sections.append(_feature_section(maps, meshes, record["scaled"], writer, prefix))
-    if volumes and results.summary["significant"]:
-        rows = [row for one in sections for part in one["contrasts"] for row in part.get("clusters", ())]
-        write_table(
-            writer.folder / "clusters.tsv", {key: [row[key] for row in rows] for key in CLUSTER_COLUMNS}
+            for part, own in zip(sections[-1]["contrasts"], clusters, strict=True):
+                part["clusters"] = own
+    if volumes and results.summary["significant"] and not tested:
+        write_clusters(
+            [row for one in sections for part in one["contrasts"] for row in part["clusters"]], writer.folder
         )
     return sections
 
 
 def _volume_section(
-    maps: ModalityMaps, space: VolumeSpace, viewer_share: float, writer: FigureWriter, prefix: str
+    maps: ModalityMaps,
+    space: VolumeSpace,
+    by_contrast: list[list[dict[str, Any]]],
+    viewer_share: float,
+    writer: FigureWriter,
+    prefix: str,
 ) -> Section:
     """Slices and clusters for each contrast, the mask, and the viewer."""
     (features, affine), mni = upright_grid(maps, space), is_mni(space)
     draw = partial(volume_figure, features, affine, background(maps.mean, features, affine, mni))
     backdrop, parts = "the MNI template" if mni else "the mean image", []
     for index, contrast in enumerate(maps.contrasts):
-        clusters = find_clusters(maps, contrast, features, affine)
-        peaks = [row["voxel"] for row in clusters[:MOST_PEAKS]] or np.argwhere(features == contrast.peak())
-        small = [row["voxel"] for row in clusters[:MOST_PEAKS] if row["volume_mm3"] < SMALL_CLUSTER_MM3]
+        clusters, to_voxels = by_contrast[index][:MOST_PEAKS], np.linalg.inv(affine)
+        voxels = [
+            np.rint(apply_affine(to_voxels, [row[axis] for axis in "xyz"])).astype(int) for row in clusters
+        ]
+        peaks = voxels or np.argwhere(features == contrast.peak())
+        small = [
+            voxel
+            for voxel, row in zip(voxels, clusters, strict=True)
+            if row["volume_mm3"] < SMALL_CLUSTER_MM3
+        ]
         through = f", through the {'strongest peak' if clusters else 'largest weight'}"
         caption = f"On {backdrop}{through * (min(features.shape) > 1)}. L is the subject's left."
         caption += " Rings mark small clusters in or beside a slice." * bool(small)
@@ -70,9 +93,7 @@ def _volume_section(
             f"Maps: {contrast.name}",
         )
         figures = writer.save(name + "maps", title, caption, draw, contrast_overlays(contrast), peaks, small)
-        parts.append(
-            {"name": contrast.name, "p_stat": contrast.p_stat, "figures": figures, "clusters": clusters}
-        )
+        parts.append({"name": contrast.name, "p_stat": contrast.p_stat, "figures": figures})
     mask = _mask_figure(maps, draw, backdrop, writer, prefix)
     viewer = viewer_data(maps, features, affine, mni, viewer_share)
     return {"name": maps.name, "contrasts": parts, "mask": mask, "viewer": viewer, "mni": mni}
@@ -112,6 +133,7 @@ def _mask_figure(
     inside = np.ones(len(maps.positions))
     # -0.36 is a translucent blue.
     overlays = [Overlay("Mask", inside, -0.36 * inside, {}), linear_overlay("Mean", maps.mean)]
+    overlays += [] if maps.overlap is None else [linear_overlay("Samples with a lesion", maps.overlap)]
     caption = f"The {len(inside):,} {maps.space.unit} that were analysed and their mean, on {backdrop}."
     return writer.save(prefix + "mask", f"Mask: {maps.name}", caption, draw, overlays)
 

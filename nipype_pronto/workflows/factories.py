@@ -189,6 +189,7 @@ def init_analysis_wf(
         (inputnode, kernel_wf, [(field, f"inputnode.{field}") for field in FILES]),
         (inputnode, write, same("out_dir", "mesh")),
         (read, kernel_wf, [("sources", "inputnode.sources")]),
+        (inputnode, model_wf, [("mesh", "inputnode.mesh")]),
         (read, model_wf, [("samples", "inputnode.samples")]),
         (kernel_wf, model_wf, [("outputnode.kernel", "inputnode.kernel")]),
         (model_wf, write, [(f"outputnode.{step}", step) for step in STEPS]),

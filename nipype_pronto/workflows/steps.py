@@ -208,7 +208,7 @@ def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(),
     check_options(options, names(ModelSettings) + names(ValidationSettings))
     build_machine(pick(ModelSettings, options))
     workflow = Workflow(name)
-    inputnode = boundary("inputnode", ["samples", "kernel"])
+    inputnode = boundary("inputnode", ["samples", "kernel", "mesh"])
     outputnode = boundary("outputnode", ["model", "validation", "weights", "pvalues"])
 
     def add(
@@ -221,5 +221,7 @@ def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(),
     model = (add(TrainModel, "train", "fit", (inputnode, same("samples", "kernel"))), same("model"))
     validate = add(CrossValidate, "cross_validate", "fit", model)
     add(RecoverWeights, "recover_weights", "maps", model, (validate, same("validation")))
-    add(MapPValues, "map_pvalues", "fit" if options.get("min_p") else "maps", model)
+    add(
+        MapPValues, "map_pvalues", "fit" if options.get("min_p") else "maps", model, (inputnode, same("mesh"))
+    )
     return workflow

@@ -22,6 +22,9 @@ class Block(NamedTuple):
     """(N, width), centred."""
 
     def take(self, columns: Ints) -> "Block":
+        """The block of some ascending columns."""
+        if len(columns) == len(self.features):
+            return self
         return Block(self.modality, self.features[columns], self.values.take(columns, axis=1))
 
     def tiles(self, n_maps: int) -> Iterator["Block"]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.features import Features
 from nipype_pronto.core.preprocessing.kernels import compute_kernels, standardise
 
@@ -34,6 +34,12 @@ class Modality:
     regions: Regions | None = None
     split: bool = False
     mixed_units: bool = False
+    contacts: Ints | None = None
+    """(p, m) ids, padded with -1, that neighbouring features share. None if they have no neighbours."""
+    overlap: Ints | None = None
+    """(p,): for binary maps such as lesions, how many samples have each feature."""
+    n_scans: int = 0
+    """The samples that `overlap` counts among."""
 
     @property
     def part_of(self) -> Ints | None:
@@ -44,6 +50,13 @@ class Modality:
     def n_features(self) -> int:
         """The features that reach a kernel."""
         return len(self.features.mean) if self.part_of is None else int(np.sum(self.part_of >= 0))
+
+    def testable(self, min_overlap: int) -> Bools:
+        """(p,): the features in the model that, if binary, `min_overlap` samples have and as many lack."""
+        kept = np.ones(len(self.features.mean), bool) if self.part_of is None else self.part_of >= 0
+        if self.overlap is not None:
+            kept &= np.minimum(self.overlap, self.n_scans - self.overlap) >= min_overlap
+        return kept
 
     def standardised_kernel(self) -> Floats:
         """The (N, N) kernel in which every feature counts alike, from a pass over them."""

@@ -37,7 +37,7 @@ class AnalyticTest(Test):
     def from_block(self, block: Block) -> BlockResults:
         if not (formula := self.model.formula):
             return BlockResults()
-        lengths = formula.lengths(block.modality, block.values) * self.model.fits.feature_factors(
+        lengths = formula.lengths(block.modality, block.values) * self.model.tested.feature_factors(
             self.analysis, block
         )
         observed_and_mean, permuted = self._statistics
@@ -55,7 +55,7 @@ class AnalyticTest(Test):
                 summary={"analytic": {"written": False, "reason": why_no_formula(self.analysis)}}
             )
         z, rates = blocks.maps["analytic_z"], blocks.sums["marked"] / blocks.sums["checked"]
-        factors = inflation(z, formula.expected_sd(self.model.fits.length[0]))
+        factors = inflation(z, formula.expected_sd(self.model.tested.length[0]))
         fault = _fault(rates, blocks.maxima["bias"].max(), formula.likely_cause)
         reason = (
             "The analytic p-values are withheld, because the formula does not hold for these data: with "
@@ -70,11 +70,11 @@ class AnalyticTest(Test):
         check |= {"limits": MOST_RATES, "shuffles": CHECK_PERMUTATIONS, "inflation": factors}
         if fault:
             return MapResults(summary={"analytic": check})
-        p = two_sided(z := z / factors[:, None])
+        p = two_sided(z := self.analysis.spread_over_features(z / factors[:, None], 0))
         maps = {
             "analytic_z": z,
             "analytic_p": p,
-            "analytic_p_fdr": false_discovery(p, np.ones(p.shape, bool)),
+            "analytic_p_fdr": false_discovery(p, z != 0),
         }
         note = (
             f"The analytic z is divided by {', '.join(f'{one:.2f}' for one in factors)}, so that the "
@@ -86,7 +86,7 @@ class AnalyticTest(Test):
     @cached_property
     def _statistics(self) -> tuple[WeightFunction, WeightFunction]:
         """w / wᵀw of the observed fit and as a mean over the permutations; and of each permutation."""
-        fits = self.model.fits[: CHECK_PERMUTATIONS + 1]
+        fits = self.model.tested[: CHECK_PERMUTATIONS + 1]
         scaled = fits.coefficients * reciprocal(fits.length)[..., None, None] ** 2
         fits = replace(fits, coefficients=scaled, length=np.ones_like(fits.length))
         # Weights are linear in the coefficients, so one more row gives their mean.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,15 +22,15 @@ class NullMaps:
     block : Block
     weights : array of shape (B, C, width)
     centre, spread : arrays of shape (C, width)
-        Each weight's mean, or 0 if it is not `lopsided`, and its root mean square around that. The observed
+        Each weight's mean, or 0 unless the permutations are `uneven`, and its root mean square around that. The observed
         map is among those that give them, which keeps the tests exact.
     z : array of shape (B, C, width)
     """
 
-    def __init__(self, block: Block, weights: Floats, lopsided: bool) -> None:
+    def __init__(self, block: Block, weights: Floats, uneven: bool) -> None:
         self.block, self.weights = block, weights
-        self.centre = weights.mean(axis=0) if lopsided else np.zeros_like(weights[0])
-        deviations = weights - self.centre if lopsided else weights
+        self.centre = weights.mean(axis=0) if uneven else np.zeros_like(weights[0])
+        deviations = weights - self.centre if uneven else weights
         self.spread = np.sqrt(np.einsum("bcj,bcj->cj", deviations, deviations) / len(weights))
         self.spread[self.spread < 1e-4 * np.abs(self.centre)] = (
             0  # No permutation moves it: this is rounding.
@@ -47,9 +48,13 @@ class Test(ABC):
 
     All the tests share one pass over the features, in which each keeps what it needs of every block: maps,
     sums or maxima, under names of its own. Threads and shards split that pass, so `from_block` and
-    `from_null_maps` keep no state. `conclude` then sees the whole. A new test is a subclass, and a line in
-    `analysis.steps.TESTS`.
+    `from_null_maps` keep no state. They see only `Analysis.testable` features. `conclude` then sees the
+    whole, with the observed `z` among its maps. A new test is a subclass, a line in `analysis.steps.TESTS`,
+    and a choice of the setting `tests`.
     """
+
+    name: ClassVar[str]
+    """What `--tests` calls it."""
 
     def __init__(self, analysis: Analysis, model: TrainedModel) -> None:
         self.analysis, self.model = analysis, model
@@ -57,7 +62,7 @@ class Test(ABC):
     @classmethod
     def applies(cls, analysis: Analysis) -> bool:
         """Whether the settings call for it."""
-        return analysis.validation.permutations > 0
+        return analysis.validation.permutations > 0 and cls.name in analysis.validation.tests
 
     def from_null_maps(self, maps: NullMaps) -> BlockResults:
         """What it needs of the model's weights under every labelling."""
@@ -69,4 +74,4 @@ class Test(ABC):
 
     @abstractmethod
     def conclude(self, blocks: BlockResults) -> MapResults:
-        """Its p-values, corrected over the features of all modalities and contrasts together."""
+        """Its (C, P) p-values, corrected over the features of all modalities and contrasts together."""

@@ -4,6 +4,18 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 
+LEVEL = 0.05
+"""The p-value at which results count something as significant."""
+CORRECTIONS = {
+    "p_cluster": "cluster",
+    "p_tfce": "TFCE",
+    "p_fwe": "family-wise",
+    "p_fdr": "FDR",
+    "analytic_p_fdr": "analytic FDR",
+    "association_p_fwe": "association family-wise",
+    "association_p_fdr": "association FDR",
+}
+"""The corrected maps that results count and show, the leading one first, and what each is called."""
 TIE = 1e-3
 """Statistics within this many null SDs count as equal, so that rounding cannot break a tie."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -36,17 +37,17 @@ class Permutations:
     """
 
     def __init__(self, samples: Samples, seed: int, folds: Ints | None = None) -> None:
-        self.samples, self.seed, self.exchanges = samples, seed, ExchangeabilityBlocks(samples, folds)
+        self.samples, self.seed, self.blocks = samples, seed, ExchangeabilityBlocks(samples, folds)
         self.within_folds = folds is not None
-        self.labels = samples.target[self.exchanges.row_of_unit]
+        self.labels = samples.target[self.blocks.row_of_unit]
         # Weights may describe the label or the scan. The part that the label explains goes with it.
         self.moving_weights = None
         if samples.weights is not None:
-            logs, terms = group_means(self.exchanges.unit_of_row, np.log(samples.weights)), self._terms(2)
+            logs, terms = group_means(self.blocks.unit_of_row, np.log(samples.weights)), self._terms(2)
             self.moving_weights = np.exp(terms @ np.linalg.lstsq(terms, logs, rcond=1e-10)[0])
 
     def __getitem__(self, draws: slice) -> Labellings:
-        own = self.exchanges.unit_of_row
+        own = self.blocks.unit_of_row
         donors = self._donors(draws).take(own, axis=1)
         if draws.start == 0:
             donors[0] = own
@@ -58,28 +59,28 @@ class Permutations:
     @property
     def distinct(self) -> float:
         """How many different labellings there are."""
-        return self.exchanges.distinct(self.labels)
+        return self.blocks.distinct(self.labels)
 
     @property
     def kept(self) -> float:
         """The share of the labels' variance that lies between cells, which no shuffle changes."""
         total = self._terms().var(axis=0).sum()
-        moved = self.exchanges.within_pools(self._terms()).var(axis=0).sum()
+        moved = self.blocks.within_pools(self._terms()).var(axis=0).sum()
         return max(0.0, float(1 - moved / total)) if total else 1.0
 
     @property
-    def lopsided(self) -> bool:
-        """Whether units differ in the labels that they get, so that shuffled weights do not average to 0."""
+    def uneven(self) -> bool:
+        """Whether some samples get high labels more often than others, so that weights do not average to 0."""
         return self.kept > 1e-12 or self._covariates.size > 0
 
     def describe(self) -> dict[str, float]:
         """The size of the scheme, for the results."""
         return {
             "units": len(self.labels),
-            "cells": len(self.exchanges.cell_starts),
+            "cells": len(self.blocks.cell_starts),
             "distinct": self.distinct,
             "kept": self.kept,
-            "swaps_participants": self.exchanges.family_of_cell is not None,
+            "swaps_participants": self.blocks.family_of_cell is not None,
             "within_folds": self.within_folds,
             "conditional": self._covariates.size > 0,
         }
@@ -95,7 +96,7 @@ class Permutations:
             return drawn[skipped : skipped + n_draws]
 
         if not self._covariates.size or draws.stop == 1:
-            return self.exchanges.donors(uniforms(self.exchanges.n_keys))
+            return self.blocks.donors(uniforms(self.blocks.n_keys))
         return self._conditional.donors(n_draws, lambda count: uniforms(count).T)
 
     @cached_property
@@ -103,13 +104,19 @@ class Permutations:
         """(units, k): the covariates and the squares of numeric ones, as far as they differ within pools."""
         columns: list[Floats] = [np.empty((len(self.labels), 0))]
         for covariate in (*self.samples.confounds, *self.samples.ipw) if self.distinct > 1 else ():
-            values = group_means(self.exchanges.unit_of_row, covariate.values)
+            values = group_means(self.blocks.unit_of_row, covariate.values)
             columns.append(values if covariate.levels else _powers(values[:, 0], 2))
-        return whiten(self.exchanges.within_pools(np.hstack(columns)))
+        return whiten(self.blocks.within_pools(np.hstack(columns)))
 
     @cached_property
     def _conditional(self) -> ConditionalPermutations:
-        return ConditionalPermutations(self.exchanges, self._covariates, whiten(self._terms()), self.seed)
+        terms = self._terms()
+        if not self.samples.classes:
+            # A skewed score may depend on the covariates through its rank, and not its value.
+            ordered, quantile = np.sort(self.labels), np.vectorize(NormalDist().inv_cdf)
+            ranks = (ordered.searchsorted(self.labels) + ordered.searchsorted(self.labels, "right")) / 2
+            terms = np.column_stack([terms, quantile(ranks / len(ranks))])
+        return ConditionalPermutations(self.blocks, self._covariates, whiten(terms), self.seed)
 
     def _terms(self, degree: int = 1) -> Floats:
         """An indicator for each class, or the powers of a number."""

@@ -22,7 +22,7 @@ class RegionTest(Test):
         return BlockResults(sums={"regions": region_sums(self.analysis, maps.block, np.abs(maps.weights))})
 
     def conclude(self, blocks: BlockResults) -> MapResults:
-        fits = self.model.fits[: self.analysis.validation.permutations + 1]
+        fits = self.model.fits
         if self.analysis.learns_kernels:
             # β itself has no power where permutations choose a strong penalty: one kernel gets all of it.
             # This is left unstandardised, or regions that permutations seldom select would own the maximum.

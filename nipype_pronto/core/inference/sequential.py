@@ -5,16 +5,15 @@ statistic, and its p-value is the share of draws so far that did. Since it goes 
 smaller than any that it could stop with, the p-value stays valid.
 """
 
+from collections.abc import Callable
 from math import ceil
 
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.blocks import Block, list_blocks, read_block
-from nipype_pronto.core.inference.corrections import TIE, count_at_least
-from nipype_pronto.core.model.linear_model import DualModels
-from nipype_pronto.core.model.training import fit_draws
+from nipype_pronto.core.inference.corrections import count_at_least
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter, listening
 
@@ -24,15 +23,29 @@ DRAWS_AT_ONCE = 8192
 VALUES_KEPT = 2**25
 
 
-def refine_pvalues(analysis: Analysis, first_stage: dict[str, Floats]) -> Floats:
-    """(C, P) p-values down to `min_p`, from the first stage's `z`, `count`, `centre` and `spread`."""
+def refine_pvalues(
+    analysis: Analysis,
+    counts: Floats,
+    thresholds: Floats,
+    permuted: Callable[[range], Callable[[Block, Ints], Floats]],
+) -> Floats:
+    """P-values of the testable features, down to `min_p`.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    counts, thresholds : arrays of shape (C, testable features)
+        How many draws of the first stage reached each observed statistic, and what reaching it takes.
+    permuted : callable
+        For some more draws, the function that gives the (draws, C, width) statistics of a block. It is also
+        told which of the testable features those are.
+    """
     min_p, done = analysis.validation.min_p, analysis.validation.permutations + 1
-    counts, centre, spread = first_stage["count"].copy(), first_stage["centre"], first_stage["spread"]
     pvalues, goal = counts / done, ceil(round(1 / min_p, 6)) if min_p else done
     if goal <= done:
         return pvalues
-    threshold = (np.abs(first_stage["z"]) - TIE) * spread
-    active = (counts < ENOUGH) & (spread > 0)
+    counts, active = counts.copy(), (counts < ENOUGH) & (thresholds > 0)
+    column_of = np.cumsum(analysis.testable) - 1
     advance, kept = counter("Refining p-values", goal - done), dict[tuple[int, int], Block]()
 
     def count_block(where: tuple[int, int]) -> None:
@@ -40,26 +53,23 @@ def refine_pvalues(analysis: Analysis, first_stage: dict[str, Floats]) -> Floats
             kept.get(where) or read_block(analysis.modalities, *where),
             analysis.feature_slices[where[0]].start,
         )
-        still = active[:, start + block.features].any(axis=0)
-        block = block if still.all() else block.take(np.flatnonzero(still))
+        block = block.take(np.flatnonzero(promising[start + block.features]))
         if few_are_active:
             kept[where] = block
-        for tile in block.tiles(n_maps):
-            weights, columns = weigh(tile), start + tile.features
-            if centre[:, columns].any():
-                weights -= centre[:, columns]
-            counts[:, columns] += count_at_least(np.abs(weights, out=weights), threshold[:, columns])
+        for tile in block.tiles(len(draws) * analysis.contrasts):
+            columns = column_of[start + tile.features]
+            counts[:, columns] += count_at_least(statistics(tile, columns), thresholds[:, columns])
 
     while done < goal and active.any():
-        few_are_active = active.any(axis=0).sum() * len(analysis.samples) < VALUES_KEPT
+        promising = analysis.testable & active[:, column_of].any(axis=0)
+        few_are_active = promising.sum() * len(analysis.samples) < VALUES_KEPT
         stage_end = min(goal, done * GROWTH)
         for first in range(done, stage_end, DRAWS_AT_ONCE):
+            draws = range(first, min(first + DRAWS_AT_ONCE, stage_end))
             with listening(None):
-                fits = fit_draws(analysis, range(first, min(first + DRAWS_AT_ONCE, stage_end)))
-            assert isinstance(fits, DualModels)
-            weigh, n_maps = fits.weights(analysis, "tested"), fits.intercept.size
+                statistics = permuted(draws)
             list(ordered_map(count_block, list_blocks(analysis.modalities)))
-            advance(len(fits))
+            advance(len(draws))
         done = stage_end
         pvalues[active] = counts[active] / done
         active &= counts < ENOUGH

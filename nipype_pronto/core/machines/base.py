@@ -237,6 +237,10 @@ class Machine(ABC):
         """
         return (candidate.fit(gram, targets, weights) for candidate in self.candidates())
 
+    def with_fixed_penalty(self) -> "Machine":
+        """The machine whose weights are tested: itself, unless it chooses its penalty from the labels."""
+        return self
+
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread | None:
         """Compute one model's predictive variance. Override it to give a regressor intervals.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
+from nipype_pronto.core.machines.logistic import Logistic
 from nipype_pronto.core.solvers.linalg import diagonals, row_dot
 from nipype_pronto.core.solvers.logistic import (
     design_matrix,
@@ -40,6 +41,10 @@ class GPC(Machine):
     title = "Gaussian process classifier"
     task = "classification"
     probabilistic = True
+
+    def with_fixed_penalty(self) -> Machine:
+        """Its weights are those of logistic regression with a cost of kernel_scale."""
+        return Logistic() if self.kernel_scale is None else self
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         basis = spectrum(gram)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
+from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import grid_minimum, spectrum
 
@@ -39,6 +40,10 @@ class GPR(Machine):
         scale = self._scale(row_dot(squares, inverse) / (len(values) - 1), ratio)
         dual = (scores * inverse)[:, signal] @ basis.vectors[:, signal].T
         return Solution(dual, means, {"kernel_scale": scale, "noise": scale * ratio})
+
+    def with_fixed_penalty(self) -> Machine:
+        """Its weights are those of kernel ridge regression with a ridge of noise / kernel_scale."""
+        return KRR().with_fixed_penalty() if self.kernel_scale is None or self.noise is None else self
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
         chosen = self.fit(gram, target[None]).chosen

@@ -11,6 +11,8 @@ from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import Spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
+TESTED_RIDGE = 3.0
+"""Strong enough that no few samples own the map, and weak enough to discount what all samples share."""
 TUNING_GRID = np.logspace(3, -3, 7)
 
 
@@ -47,6 +49,10 @@ class KRR(Machine):
         if (fixed := self._fixed_ridge(gram)) is not None:
             return np.full(len(targets), fixed)
         return self.fit(gram, targets, weights).chosen["ridge"]
+
+    def with_fixed_penalty(self) -> "KRR":
+        chooses = self.ridge is None and self.relative_ridge is None
+        return KRR(relative_ridge=TESTED_RIDGE) if chooses else self
 
     def candidates(self) -> list["KRR"]:
         return [KRR(relative_ridge=float(ridge)) for ridge in TUNING_GRID]

@@ -16,7 +16,7 @@ from nipype_pronto.core.preprocessing.operations import feature_operations
 SAFE_CANCELLATION = 300
 """Float32 keeps four digits of a weight whose terms are this many times larger than their sum."""
 
-Units = Literal["raw", "relative", "tested"]
+Units = Literal["raw", "relative"]
 WeightFunction = Callable[[Block], Floats]
 
 
@@ -31,8 +31,7 @@ class LinearModels(Protocol):
         """The function that gives a block's (B, C, width) weights. Threads may call it at once.
 
         In `raw` units they apply to the images. `relative` ones are the machine's own weights over their
-        length, w / ‖w‖, and so are free of units. `tested` ones are those with every kernel weight β taken
-        as 1, since β would raise all the features of a heavy region, also those with no effect.
+        length, w / ‖w‖, and so are free of units.
         """
 
 
@@ -50,8 +49,6 @@ class DualModels:
     """(B, C, M) for MKL, else (B, C, 1): cov(each kernel's term, target) / var(target), in training."""
     length: Floats
     """(B, C): ‖w‖, on the machine's features."""
-    even_length: Floats
-    """(B, C): the same, were every β 1."""
     cancellation: Floats
     """(B, C): how much larger the terms of a weight are than their sum."""
     scales: Floats
@@ -86,7 +83,6 @@ class DualModels:
             beta.reshape(*shape, -1),
             (used * explained * reciprocal(np.vecdot(targets, targets))[:, None]).reshape(*shape, -1),
             np.sqrt(total).reshape(shape),
-            np.sqrt(squared.sum(axis=1)).reshape(shape),
             np.sqrt(terms * reciprocal(total)).reshape(shape),
             np.tile(fold.scales, (shape[0], 1)),
             np.tile(fold.feature_fits, (shape[0], 1, 1)),
@@ -108,7 +104,7 @@ class DualModels:
 
     def weights(self, analysis: Analysis, units: Units) -> WeightFunction:
         """See `LinearModels`."""
-        beta, length = (1, self.even_length) if units == "tested" else (self.kernel_weights, self.length)
+        beta, length = self.kernel_weights, self.length
         scales = self.scales[:, None]
         gains = beta * (scales if units == "raw" else np.sqrt(scales) * reciprocal(length)[..., None])
         gains, dtype = gains.reshape(length.size, -1), np.float64 if self.needs_float64 else np.float32

@@ -1,7 +1,8 @@
 """The model of all the samples, and its refits to permuted labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -27,7 +28,9 @@ class TrainedModel:
     """The model of all the samples, with its refits to permuted labels."""
 
     fits: DualModels
-    """To the observed labels, and then to each permutation. The other fields are about the first."""
+    """The model and, for the test of MKL's regions, its refits. The other fields are about the model."""
+    tested: DualModels
+    """The fits of `tested_analysis`, to the observed labels and then to each permutation."""
     chosen: dict[str, list[float]]
     """The hyperparameters in effect, one value per contrast."""
     curve: Floats | None
@@ -46,6 +49,22 @@ class TrainedModel:
     formula: Formula | None
 
 
+TrainingPart = tuple[TrainedModel | None, list[DualModels], DualModels]
+"""For some draws: the model if draw 0 is among them, any of its `fits`, and the `tested` fits."""
+
+
+def tested_analysis(analysis: Analysis) -> Analysis:
+    """The analysis whose weights are tested. It is this one, unless the labels choose a penalty or β.
+
+    Permuted labels would choose a strong penalty, and so give maps of another kind than the observed one,
+    which hides the effect. And β would raise all the features of a heavy region, also those with no effect.
+    """
+    machine = analysis.machine.with_fixed_penalty()
+    if not analysis.validation.permutations or (machine is analysis.machine and not analysis.settings.tune):
+        return analysis
+    return replace(analysis, machine=machine, settings=replace(analysis.settings, tune=False, mkl=None))
+
+
 def map_permutations(analysis: Analysis) -> Permutations:
     """The permutations behind the maps. Tuning folds that are stratified on the true labels bind them."""
     seed = analysis.validation.seed
@@ -53,31 +72,49 @@ def map_permutations(analysis: Analysis) -> Permutations:
     return Permutations(analysis.samples, seed, limits)
 
 
-def fit_draws(analysis: Analysis, draws: range, in_memory: bool = False) -> TrainedModel | DualModels:
-    """Fit all the samples under each of some consecutive labellings.
+def fit_draws(analysis: Analysis, draws: range, in_memory: bool = False) -> TrainingPart:
+    """Fit all the samples under each of some consecutive labellings, of which draw 0 is the observed one.
 
-    Draw 0 is the observed one, and with it the result is a `TrainedModel`. One that stays `in_memory` needs
-    no summary of its variance, and no analytic formula unless there are permutations to check it.
+    A model that stays `in_memory` needs no summary of its variance, and no analytic formula unless there are
+    permutations to check it.
     """
+    tested = tested_analysis(analysis)
+    own = draws if tested is analysis or analysis.learns_kernels else range(draws.start == 0)
+    if not own:
+        return None, [], refit(tested, draws)
+    fits, model = _fit(analysis, own, lambda fit: _describe(analysis, fit, in_memory))
+    kept = fits if analysis.learns_kernels else fits[: int(draws.start == 0)]
+    return model, [kept], fits if tested is analysis else refit(tested, draws)
+
+
+def refit(analysis: Analysis, draws: range) -> DualModels:
+    """The fits alone."""
+    return _fit(analysis, draws, lambda fit: None)[0]
+
+
+def join_draws(parts: Sequence[TrainingPart]) -> TrainedModel:
+    """Put together the results of `fit_draws` for consecutive draws from 0."""
+    models, own, tested = zip(*parts, strict=True)
+    return replace(models[0], fits=DualModels.join(list(chain(*own))), tested=DualModels.join(tested))
+
+
+def _fit(
+    analysis: Analysis, draws: range, describe: Callable[[FoldFit], TrainedModel | None]
+) -> tuple[DualModels, TrainedModel | None]:
     samples, labellings = analysis.samples, map_permutations(analysis)[draws.start : draws.stop]
     inner = tuning_folds(samples, analysis.validation.seed).of_sample[0] if analysis.settings.tune else None
     advance = counter("Training", count_fits(analysis, len(draws), inner))
 
-    def run(piece: range) -> TrainedModel | DualModels:
+    def run(piece: range) -> tuple[DualModels, TrainedModel | None]:
         some = labellings[piece.start - draws.start : piece.stop - draws.start]
         fit = fit_fold(
             analysis, np.arange(len(samples)), NO_ROWS, some, inner, n_models=len(piece), advance=advance
         )
-        return _describe(analysis, fit, in_memory) if piece.start == 0 else fit.models
+        return fit.models, describe(fit) if piece.start == 0 else None
 
     threads = min(thread_count(), len(draws) // FEWEST_DRAWS_PER_THREAD) if analysis.fits_in_parallel else 1
-    return join_draws(list(ordered_map(run, split_range(draws, max(threads, 1)))))
-
-
-def join_draws(pieces: Sequence[TrainedModel | DualModels]) -> TrainedModel | DualModels:
-    """Put together the results of `fit_draws` for consecutive draws."""
-    fits = DualModels.join([one.fits if isinstance(one, TrainedModel) else one for one in pieces])
-    return replace(pieces[0], fits=fits) if isinstance(pieces[0], TrainedModel) else fits
+    fits, models = zip(*ordered_map(run, split_range(draws, max(threads, 1))), strict=True)
+    return DualModels.join(fits), models[0]
 
 
 def _describe(analysis: Analysis, fit: FoldFit, in_memory: bool) -> TrainedModel:
@@ -95,7 +132,8 @@ def _describe(analysis: Analysis, fit: FoldFit, in_memory: bool) -> TrainedModel
     ]
     has_formula = (analysis.validation.permutations or not in_memory) and not why_no_formula(analysis)
     return TrainedModel(
-        fit.models,
+        fit.models[:1],
+        fit.models[:1],
         fit.chosen,
         fit.curve,
         decisions,

@@ -15,8 +15,6 @@ from nipype_pronto.io.study.reading import Study
 
 FORMAT_VERSION = 2
 LIBRARIES = ("nipype_pronto", "nipype", "nibabel", "numpy", "scipy")
-LEVEL = 0.05
-"""The p-value at which results count something as significant."""
 
 
 def write_summary(folder: Path, kind: str, study: Study, content: dict[str, Any]) -> dict[str, Any]:

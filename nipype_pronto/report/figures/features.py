@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import nibabel as nb
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
-from nipype_pronto.core.arrays import Ints
-from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.spaces.array import ArraySpace
-from nipype_pronto.io.spaces.cifti import CiftiSpace
-from nipype_pronto.io.spaces.surface import SurfaceSpace
+from nipype_pronto.io.spaces.names import name_features
 from nipype_pronto.report.figures.overlays import COLOUR_SCALE, Overlay, overlay_figure
 from nipype_pronto.report.figures.style import BLUE, GREY, RED, chart, label, legend
 from nipype_pronto.report.maps import ContrastMaps, ModalityMaps
@@ -29,27 +25,8 @@ def strongest_features(maps: ModalityMaps, contrast: ContrastMaps) -> list[dict[
         | {"weight": contrast.weight[feature], "pattern": contrast.pattern[feature]}
         | {"z": None if contrast.z is None else contrast.z[feature], "significant": significant[feature]}
         | {"p": None if contrast.p is None else contrast.p[feature]}
-        for feature, name in zip(order, _names(maps.space, maps.positions[order]), strict=True)
+        for feature, name in zip(order, name_features(maps.space, maps.positions[order]), strict=True)
     ]
-
-
-def _names(space: Space, positions: Ints) -> list[str]:
-    if isinstance(space, SurfaceSpace):
-        starts = np.cumsum([0, *space.sizes])
-        parts = starts.searchsorted(positions, "right") - 1
-        return [
-            f"{space.structures[k]} vertex {at - starts[k]}" for k, at in zip(parts, positions, strict=True)
-        ]
-    if isinstance(space, CiftiSpace):
-        if not isinstance(axis := space.axis, nb.cifti2.BrainModelAxis):
-            return axis.name[positions].tolist()
-        return [
-            axis.name[at].removeprefix("CIFTI_STRUCTURE_").replace("_", " ").capitalize()
-            + (f" vertex {axis.vertex[at]}" if axis.vertex[at] >= 0 else f" voxel {axis.voxel[at].tolist()}")
-            for at in positions
-        ]
-    names = getattr(space, "names", None)
-    return [names[at] if names else str(at + 1) for at in positions]
 
 
 def bar_figure(

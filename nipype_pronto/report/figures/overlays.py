@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.io.results.documents import LEVEL
+from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.report.maps import ContrastMaps
 from nipype_pronto.report.text.names import P_NAMES, number
 
@@ -55,16 +55,24 @@ def linear_overlay(title: str, values: Floats) -> Overlay:
 
 
 def contrast_overlays(contrast: ContrastMaps) -> list[Overlay]:
-    """The weight, the pattern and any significant p-values, which are on a log scale with the sign of z."""
+    """The weight, the pattern, significant p-values on a log scale with the sign of z, and associations."""
     overlays = [linear_overlay("Weight", contrast.weight), linear_overlay("Pattern", contrast.pattern)]
+    univariate = []
+    if contrast.association is not None:
+        title = f"Association t, where {P_NAMES[contrast.association_stat]} ≤ {LEVEL}"
+        univariate = [linear_overlay(title, contrast.association)] if contrast.association.any() else []
     if contrast.p is None:
-        return overlays
+        return overlays + univariate
     kept, scaled = contrast.significant, np.zeros(len(contrast.p), np.float32)
     least = min(float(contrast.p.min()), LEVEL / 10)
     depth = np.log(contrast.p[kept] / LEVEL) / np.log(least / LEVEL)
     scaled[kept] = np.sign(contrast.statistic[kept]) * (0.5 + 0.5 * depth)
     ticks = {-1: f"{least:.2g} (−)", -0.5: f"{LEVEL}", 0.5: f"{LEVEL}", 1: f"{least:.2g} (+)"}
-    return [*overlays, Overlay(P_NAMES[contrast.p_stat], contrast.p, scaled, ticks if kept.any() else {})]
+    return [
+        *overlays,
+        Overlay(P_NAMES[contrast.p_stat], contrast.p, scaled, ticks if kept.any() else {}),
+        *univariate,
+    ]
 
 
 def overlay_figure(

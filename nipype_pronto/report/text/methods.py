@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nipype_pronto.core.inference.clusters import ClusterTest, TFCETest
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.predictions import RESAMPLES
 from nipype_pronto.report.text.citations import cite, cited_in
@@ -217,13 +218,34 @@ def _maps(results: Results) -> Iterator[str]:
         within_folds = bool(summary["tuning"]) and summary["folds"]["groups"] > 5
         within_folds = summary["shuffles"]["maps"].get("within_folds", within_folds)
         count = counted(settings["permutations"], "permutations")
-        even = " with equal kernel weights" * bool(settings["mkl"] and summary["format_version"] > 1)
+        tested, stats = summary.get("tested", {}), {record["stat"] for record in summary["maps"]}
         within = " and ".join(["the tuning folds"] * within_folds + _strata(settings))
-        yield (
-            f"Each weight{even}, divided by the length of the weight vector, was compared "
-            f"two-sidedly with its values in refits of the final model to {count} "
-            f"of the labels{within and ' within ' + within}."
-        )
+        if tested.get("min_overlap"):
+            yield (
+                f"Of binary maps, only features present in at least {tested['min_overlap']} samples, and absent "
+                "from as many, were tested."
+            )
+        if "z" in stats:
+            model = f"a {tested['machine']}" if tested.get("machine") else "the final model"
+            yield (
+                f"Each weight of {model}, divided by the length of the weight vector, was compared two-sidedly "
+                f"with its values in refits to {count} of the labels{within and ' within ' + within}, to give z."
+            )
+        if "p_cluster" in stats:
+            yield (
+                f"Neighbouring features with z of one sign beyond ±{ClusterTest.threshold} formed clusters, whose "
+                f"mass, the sum of |z|, was compared with the largest in each permutation {cite('bullmore1999')}."
+            )
+        if "p_tfce" in stats:
+            yield (
+                f"Threshold-free cluster enhancement {cite('smith2009')} used E = 0.5 and H = 2, integrated from "
+                f"|z| = {TFCETest.threshold:g}, and was corrected by the largest score in each permutation."
+            )
+        if "association_t" in stats:
+            yield (
+                "Each feature's own association with the labels was tested by a t statistic that allows for "
+                f"unequal variances {cite('diciccio2017')}, with the same covariates, under {count}."
+            )
         if settings["min_p"] and settings["min_p"] * (settings["permutations"] + 1) < 1:
             yield (
                 "For uncorrected and FDR p-values, permutations went on for promising features, down to "
@@ -231,15 +253,16 @@ def _maps(results: Results) -> Iterator[str]:
             )
         family = ["features"] + ["modalities"] * (len(summary["modalities"]) > 1)
         family += ["contrasts"] * (len(summary["classes"]) > 2)
-        yield (
-            f"P-values were corrected over all {listed(family)}, for the family-wise error by the "
-            f"largest standardised statistic of each permutation {cite('nichols2002')}, and for "
-            f"the false discovery rate {cite('benjamini1995')}."
-        )
+        if stats & {"p_fwe", "association_p_fwe"}:
+            yield (
+                f"Single features' p-values were corrected over all {listed(family)}, for the family-wise error "
+                f"by the largest standardised statistic of each permutation {cite('nichols2002')}, and for "
+                f"the false discovery rate {cite('benjamini1995')}."
+            )
         if results.table("regions"):
             share = "mean absolute weight" if settings["mkl"] is None else "explained variance"
             part = "region" if settings["mkl"] is None else "kernel"
-            yield f"Each {part}'s share of the {share} was tested one-sidedly against the same refits."
+            yield f"Each {part}'s share of the {share} was tested one-sidedly against refits to permuted labels."
     if analytic["written"]:
         yield (
             f"Analytic p-values {cite('gaonkar2015')} were computed and corrected for the false "

@@ -10,11 +10,23 @@ SCORE_NAMES = {
     "rmse": "Root mean square error",
 }
 CORRECTION_NAMES = {
+    "p_cluster": "cluster-level correction",
+    "p_tfce": "TFCE correction",
     "p_fwe": "family-wise correction",
     "p_fdr": "FDR correction",
     "analytic_p_fdr": "FDR correction of analytic p-values",
+    "association_p_fwe": "family-wise correction",
+    "association_p_fdr": "FDR correction",
 }
-P_NAMES = {"p_fwe": "Family-wise p", "p_fdr": "FDR p", "analytic_p_fdr": "Analytic FDR p"}
+P_NAMES = {
+    "p_cluster": "Cluster p",
+    "p_tfce": "TFCE p",
+    "p_fwe": "Family-wise p",
+    "p_fdr": "FDR p",
+    "analytic_p_fdr": "Analytic FDR p",
+    "association_p_fwe": "family-wise p",
+    "association_p_fdr": "FDR p",
+}
 SHARES = ("balanced_accuracy", "accuracy", "recall", "precision", "selected")
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.io.results.documents import LEVEL
+from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.predictions import FEWEST_UNITS, Interval, Predictions
 from nipype_pronto.report.text.names import CORRECTION_NAMES, SCORE_NAMES, counted, listed, number, score
@@ -33,9 +33,21 @@ def overview(results: Results, found: Predictions | None, intervals: dict[str, I
     if summary["kind"] == "analysis":
         units = {space.unit for space in results.spaces.values()}
         word = units.pop() if len(units) == 1 else "features"
-        paragraphs.append(_features(summary, word) + _regions(results))
+        paragraphs += filter(
+            None,
+            [
+                _clusters(summary, word),
+                _features(summary, word) + _regions(results),
+                _associations(summary, word),
+            ],
+        )
         for stat, count in list(summary["significant"].items())[:1]:
-            tiles.append((f"Significant {word}", f"{count:,}", f"after {CORRECTION_NAMES[stat]}"))
+            if stat == "p_cluster":
+                tiles.append(
+                    ("Significant clusters", f"{summary['n_clusters']:,}", f"of {counted(count, word)}")
+                )
+            else:
+                tiles.append((f"Significant {word}", f"{count:,}", f"after {CORRECTION_NAMES[stat]}"))
     return {"headline": _headline(summary, value, p), "tiles": tiles, "paragraphs": paragraphs}
 
 
@@ -103,18 +115,50 @@ def _regions(results: Results) -> str:
     )
 
 
+def _clusters(summary: dict[str, Any], word: str) -> str:
+    if "n_clusters" not in summary:
+        return ""
+    if not summary["n_clusters"]:
+        return f"No cluster of weights is significant at p ≤ {LEVEL}, after family-wise correction."
+    return (
+        f"The model relies on {counted(summary['n_clusters'], 'clusters')} of {counted(summary['significant']['p_cluster'], word)} "
+        f"in all (p ≤ {LEVEL}, family-wise). A cluster's p-value says that the effect is somewhere in it. It does "
+        "not say that it is everywhere in it, or where it ends."
+    )
+
+
+def _associations(summary: dict[str, Any], word: str) -> str:
+    counts = [
+        f"{count:,} after {CORRECTION_NAMES[stat]}"
+        for stat, count in summary["significant"].items()
+        if stat.startswith("association")
+    ]
+    return (
+        f"Taken one at a time, with no model, the {word} that vary with “{summary['target']}” number {listed(counts)}."
+        * bool(counts)
+    )
+
+
 def _features(summary: dict[str, Any], word: str) -> str:
-    counts, settings = summary["significant"], summary["settings"]
+    settings, tested = summary["settings"], summary.get("tested", summary)["n_features"]
+    counts = {
+        stat: count
+        for stat, count in summary["significant"].items()
+        if not stat.startswith(("association", "p_cluster"))
+    }
     if not counts:
-        return f"The {word} have no p-values, since no labels were shuffled. {summary['analytic']['reason']}"
+        untested = (
+            f"The {word} have no p-values, since no labels were shuffled. {summary['analytic']['reason']}"
+        )
+        return "" if settings["permutations"] else untested
     contrasts = len(summary["classes"]) if len(summary["classes"]) > 2 else 1
     over = [f"{contrasts} contrasts"] * (contrasts > 1)
     over += [f"{len(summary['modalities'])} modalities"] * (len(summary["modalities"]) > 1)
     found = [f"{count:,} after {CORRECTION_NAMES[stat]}" for stat, count in counts.items()]
-    text = f"Significant at p ≤ {LEVEL}, of {counted(summary['n_features'], word)}: {listed(found)}."
+    text = f"Single weights significant at p ≤ {LEVEL}, of {counted(tested, word)}: {listed(found)}."
     if not any(counts.values()):
         text = (
-            f"None of the {summary['n_features']:,} {word} is significant at p ≤ {LEVEL} after correction. "
+            f"None of the {tested:,} {word} has a weight that is significant alone, after correction. "
             "That does not show that there is no effect: it may be weak, or spread widely."
         )
     if over:

@@ -1,0 +1,32 @@
+"""What the p-value maps are about, where that is not every weight of the model itself."""
+
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.data.blocks import MapResults
+from nipype_pronto.core.model.training import tested_analysis
+
+NOTHING_TESTED = "No feature has enough samples on each side to be tested. Lower --min-overlap."
+
+
+def describe_tested(analysis: Analysis) -> MapResults:
+    """The entry `tested` of the summary, with notes on the machine and the features that are tested."""
+    tested, notes, own, least = tested_analysis(analysis), [], None, None
+    if tested is not analysis:
+        ridge = getattr(tested.machine, "relative_ridge", None)
+        penalty = f"a ridge of {ridge:g} times the kernel's mean diagonal" if ridge else "a fixed penalty"
+        own = f"{tested.machine.title} with {penalty}" + " and equal kernel weights" * analysis.learns_kernels
+        notes.append(
+            f"P-value maps test the weights of a {own}, since a choice made from the labels would distort "
+            "the test. Scores and weight maps are the model's own."
+        )
+    for modality, where in zip(analysis.modalities, analysis.feature_slices, strict=True):
+        if modality.overlap is not None:
+            count, least = analysis.testable[where].sum(), analysis.min_overlap
+            notes.append(
+                f"The maps of {modality.name} are binary, so only the {count:,} features that at least "
+                f"{least} samples have and {least} lack are tested."
+            )
+    summary = {"tested": {"machine": own, "n_features": analysis.testable.sum(), "min_overlap": least}}
+    if analysis.testable.any():
+        return MapResults(summary=summary, notes=notes)
+    withheld = {"analytic": {"written": False, "reason": NOTHING_TESTED}}
+    return MapResults(summary=summary | withheld, notes=[*notes, NOTHING_TESTED])
