@@ -22,6 +22,11 @@ def smooth_images(rng, n, p, width=1.5):
     return noise / noise.std() + rng.standard_normal((n, 4)) @ rng.standard_normal((4, p)) * 0.2
 
 
+def chain(p):
+    """The contacts of features in a row."""
+    return (np.arange(p)[:, None] + np.arange(2)).astype(np.int32)
+
+
 def numeric(name, values):
     return Covariate(name, np.asarray(values, float)[:, None])
 
@@ -36,14 +41,21 @@ def samples_of(target, regression=False, **more):
     return Samples(ids, np.asarray(target, float), classes, **more)
 
 
-def analysis_of(X, samples, regions=None, control_class=None, **settings):
+def analysis_of(X, samples, regions=None, control_class=None, contacts=None, **settings):
     """`X` is an array or a list of modalities, and `regions` the first one's region of each feature."""
     model, modalities = ModelSettings(**settings), []
     for index, values in enumerate(X if isinstance(X, list) else [X]):
         named = None
         if regions is not None and index == 0:
             named = Regions(tuple(f"r{code}" for code in range(regions.max() + 1)), regions)
-        modality = Modality(f"m{index}", ArrayFeatures(values), [], named, split=model.mkl is not None)
+        modality = Modality(
+            f"m{index}",
+            ArrayFeatures(values),
+            [],
+            named,
+            split=model.mkl is not None,
+            contacts=None if index else contacts,
+        )
         modalities.append(replace(modality, kernels=compute_kernels(modality.features, modality.part_of)))
     return steps.assemble(samples, modalities, model, ValidationSettings(), control_class)
 

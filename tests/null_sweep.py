@@ -10,9 +10,10 @@ from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
-from analyses import REGRESSORS, analysis_of, infer, smooth_images, validate
+from analyses import REGRESSORS, analysis_of, chain, infer, smooth_images, validate
 from scipy.stats import binom, ttest_1samp
 
+from nipype_pronto.analysis.checks import check_overlap
 from nipype_pronto.core.machines import MACHINES, build_machine
 from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.core.preprocessing.fold import prepare_fold
@@ -35,8 +36,10 @@ DESIGNS = {
 NOT_SWEPT = {
     *("target", "image", "features", "classes", "categorical", "missing"),  # They only choose the data.
     *("permutations", "seed", "fold_maps", "exact_variances"),
+    "tests",  # All of them run in every cell.
 }
-SHARES = ("voxels", "regions", "analytic voxels")
+TESTS = next(one for one in fields(ValidationSettings) if one.name == "tests").metadata["choices"]
+SHARES = ("p", "association_p", "analytic_p", "regions")
 """Measured as a share within each study. The rest are whether a study rejects."""
 SLOWNESS = {"rvr": 6, "gpc": 4, "logistic": 1.5}
 AFFORDABLE = 120
@@ -152,26 +155,25 @@ def analyse(cell, seed):
         study.samples,
         regions if cell["atlas"] else None,
         control_class(study, cell["controls"]),
+        chain(X.shape[1]),
         **vars(pick(ModelSettings, cell)),
-    )
+    ).with_options(min_overlap=cell["min_overlap"])
 
 
 def rejections(analysis, cell, seed):
     """Every kind of p-value: whether it rejects, or the share that do."""
-    result = infer(analysis, PERMUTATIONS, seed=seed, min_p=cell["min_p"])
+    result = infer(analysis, PERMUTATIONS, seed=seed, min_p=cell["min_p"], tests=TESTS)
     maps, found = result.maps, {}
     # Groups that differ in variance can truly be told apart, so their scores and regions are no null cases.
     if same_variance := "unequal variance" not in cell["images"]:
         tested = validate(analysis, PERMUTATIONS, seed, folds=cell["folds"], repeats=cell["repeats"])
         found = {name: p <= LEVEL for name, p in tested.pvalues.items()}
-    found |= {"voxels": np.mean(maps["p"] <= LEVEL)}
-    found |= {"family-wise": maps["p_fwe"].min() <= LEVEL, "FDR": maps["p_fdr"].min() <= LEVEL}
+    for stat, p in maps.items():
+        if "p" in stat.split("_"):
+            found[stat] = np.mean(p[:, analysis.testable] <= LEVEL) if stat in SHARES else p.min() <= LEVEL
     if result.regions and same_variance:
         found["regions"] = np.mean(result.regions["p"] <= LEVEL)
         found["regions, family-wise"] = result.regions["p_fwe"].min() <= LEVEL
-    if "analytic_p" in maps:
-        found["analytic voxels"] = np.mean(maps["analytic_p"] <= LEVEL)
-        found["analytic FDR"] = maps["analytic_p_fdr"].min() <= LEVEL
     return found
 
 
@@ -227,12 +229,12 @@ def is_possible(cell):
         return False  # So few features identify nobody.
     try:
         build_machine(pick(ModelSettings, cell))
-        analysis = analyse(cell, 0)
+        check_overlap(analysis := analyse(cell, 0))
         train = np.flatnonzero(make_folds(analysis.samples, pick(ValidationSettings, cell)).of_sample[0])
         prepare_fold(analysis, train, train[:0], analysis.samples.target)
     except InputError:
         return False
-    return map_permutations(analysis).distinct > PERMUTATIONS
+    return map_permutations(analysis).distinct > PERMUTATIONS and analysis.testable.mean() > 0.1
 
 
 def pairs_of(cell):
@@ -263,6 +265,7 @@ def draw_cells(seed=0, factors=FACTORS):
 def _cell_with(levels, factors):
     """A cheap cell that has these levels and whatever they need, if there is one."""
     needs = {"atlas": True, "folds": 3} if levels.get("mkl") else {}
+    needs |= {"images": "sparse"} if levels.get("min_overlap") else {}
     needs |= {"scale": "controls"} if levels.get("controls") else {}
     needs |= {"controls": "sex=f"} if levels.get("scale") == "controls" else {}
     for scans, size, machine in product(("single", "blocks"), (32, 60), factors["machine"]):

@@ -16,13 +16,13 @@ from pathlib import Path
 import nibabel as nb
 import numpy as np
 import pandas as pd
-from scipy.stats import zscore
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import null_sweep as sweep
 from analyses import analysis_of, samples_of
 
 from nipype_pronto.core.parallel import limit_threads
+from nipype_pronto.io.spaces.contacts import voxel_faces
 
 DATA = Path(os.environ.get("NIPYPE_PRONTO_TEST_DATA", "/nonexistent"))
 REAL = {"reappraisal": 1 / 2, "haxby": 1 / 2, "stroke": 1 / 6, "morphometry": 1 / 2}
@@ -30,29 +30,31 @@ REAL = {"reappraisal": 1 / 2, "haxby": 1 / 2, "stroke": 1 / 6, "morphometry": 1 
 
 
 def real(name):
+    """Samples by features, and the features' contacts."""
+    if name == "morphometry":
+        return pd.read_csv(DATA / "morphometry/fcon1000.csv").filter(like="thickness").to_numpy()[:150], None
     if name == "reappraisal":
-        X = np.array([nb.load(path).get_fdata().ravel() for path in sorted((DATA / name).glob("*.img"))])
-        return X[:, np.isfinite(X).all(axis=0) & (X.std(axis=0) > 0)].astype("f4")
-    if name == "haxby":
-        table = pd.read_csv(DATA / "haxby/volumes.tsv", sep="\t")
-        X = (
-            nb.load(DATA / "haxby/bold.nii.gz")
-            .get_fdata()[nb.load(DATA / "haxby/mask.nii.gz").get_fdata() > 0]
-            .T
+        volumes = np.array(
+            [nb.load(path).get_fdata()[..., 0] for path in sorted((DATA / name).glob("*.img"))]
         )
-        X = np.vstack([zscore(X[table.run == run]) for run in table.run.unique()])
-        return X[table.category.isin(["face", "house"])]
-    if name == "stroke":
+    elif name == "stroke":
         paths = sorted((DATA / "stroke/lesions").glob("*.nii.gz"))[:120]
-        X = np.array([np.asarray(nb.load(path).dataobj)[::3, ::3, ::3].ravel() for path in paths], "f4")
-        return X[:, X.std(axis=0) > 0]
-    return pd.read_csv(DATA / "morphometry/fcon1000.csv").filter(like="thickness").to_numpy()[:150]
+        volumes = np.array([np.asarray(nb.load(path).dataobj)[::3, ::3, ::3] for path in paths])
+    else:
+        table = pd.read_csv(DATA / "haxby/volumes.tsv", sep="\t")
+        volumes = np.moveaxis(nb.load(DATA / "haxby/bold.nii.gz").get_fdata(), -1, 0)
+        with np.errstate(all="ignore"):
+            runs = [volumes[table.run == run] for run in table.run.unique()]
+            volumes = np.vstack([(run - run.mean(axis=0)) / run.std(axis=0) for run in runs])
+        volumes = volumes[table.category.isin(["face", "house"])]
+    mask = np.isfinite(volumes).all(axis=0) & (np.ptp(volumes, axis=0) > 0)
+    return volumes[:, mask].astype("f4"), voxel_faces(np.nonzero(mask), mask.shape)
 
 
 def real_rates(name, n_studies):
     """The default SVM on the same images under new random labels in each study."""
-    X = real(name)
-    first, studies = analysis_of(X, samples_of(np.arange(len(X)) % 2)), []
+    X, contacts = real(name)
+    first, studies = analysis_of(X, samples_of(np.arange(len(X)) % 2), contacts=contacts), []
     with limit_threads(1):
         for seed in range(n_studies):
             target = np.random.default_rng(seed).permutation(np.arange(len(X)) >= REAL[name] * len(X))
@@ -60,7 +62,7 @@ def real_rates(name, n_studies):
             studies.append(sweep.rejections(analysis, sweep.DEFAULTS, seed))
     table = pd.DataFrame(studies).astype(float)
     return table.mean().to_dict() | {
-        "analytic written": table.filter(["analytic voxels"]).count().sum() / n_studies
+        "analytic written": table.filter(["analytic_p"]).count().sum() / n_studies
     }
 
 

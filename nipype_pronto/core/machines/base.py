@@ -237,8 +237,18 @@ class Machine(ABC):
         """
         return (candidate.fit(gram, targets, weights) for candidate in self.candidates())
 
-    def with_fixed_penalty(self) -> "Machine":
-        """The machine whose weights are tested: itself, unless it chooses its penalty from the labels."""
+    def with_fixed_penalty(self, lesions: bool) -> "Machine":
+        """The machine whose weights are tested: itself, unless it chooses its penalty from the labels.
+
+        Parameters
+        ----------
+        lesions : bool
+            Whether the features are binary maps.
+
+        Returns
+        -------
+        Machine
+        """
         return self
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread | None:

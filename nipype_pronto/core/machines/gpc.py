@@ -42,7 +42,7 @@ class GPC(Machine):
     task = "classification"
     probabilistic = True
 
-    def with_fixed_penalty(self) -> Machine:
+    def with_fixed_penalty(self, lesions: bool) -> Machine:
         """Its weights are those of logistic regression with a cost of kernel_scale."""
         return Logistic() if self.kernel_scale is None else self
 

@@ -41,9 +41,9 @@ class GPR(Machine):
         dual = (scores * inverse)[:, signal] @ basis.vectors[:, signal].T
         return Solution(dual, means, {"kernel_scale": scale, "noise": scale * ratio})
 
-    def with_fixed_penalty(self) -> Machine:
+    def with_fixed_penalty(self, lesions: bool) -> Machine:
         """Its weights are those of kernel ridge regression with a ridge of noise / kernel_scale."""
-        return KRR().with_fixed_penalty() if self.kernel_scale is None or self.noise is None else self
+        return KRR().with_fixed_penalty(lesions) if self.kernel_scale is None or self.noise is None else self
 
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
         chosen = self.fit(gram, target[None]).chosen

@@ -11,8 +11,10 @@ from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import Spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
-TESTED_RIDGE = 3.0
-"""Strong enough that no few samples own the map, and weak enough to discount what all samples share."""
+TESTED_RIDGE = 0.3
+"""Weak enough to discount the modes in which all people differ."""
+TESTED_LESION_RIDGE = 5.0
+"""With less, the weights follow the edges of single patients' lesions."""
 TUNING_GRID = np.logspace(3, -3, 7)
 
 
@@ -50,9 +52,9 @@ class KRR(Machine):
             return np.full(len(targets), fixed)
         return self.fit(gram, targets, weights).chosen["ridge"]
 
-    def with_fixed_penalty(self) -> "KRR":
+    def with_fixed_penalty(self, lesions: bool) -> "KRR":
         chooses = self.ridge is None and self.relative_ridge is None
-        return KRR(relative_ridge=TESTED_RIDGE) if chooses else self
+        return KRR(relative_ridge=TESTED_LESION_RIDGE if lesions else TESTED_RIDGE) if chooses else self
 
     def candidates(self) -> list["KRR"]:
         return [KRR(relative_ridge=float(ridge)) for ridge in TUNING_GRID]

@@ -69,9 +69,9 @@ class MKL(Machine):
         intercept = models.intercept + offset[:, 0]
         return replace(models, intercept=intercept, chosen=chosen | ratio | models.chosen)
 
-    def with_fixed_penalty(self) -> Machine:
+    def with_fixed_penalty(self, lesions: bool) -> Machine:
         """The base machine, which gives every kernel the same weight."""
-        return self.base.with_fixed_penalty()
+        return self.base.with_fixed_penalty(lesions)
 
     def candidates(self) -> list["MKL"]:
         """Three penalties by three L1 ratios, of which this machine's own is the sparsest."""

@@ -59,7 +59,7 @@ def tested_analysis(analysis: Analysis) -> Analysis:
     Permuted labels would choose a strong penalty, and so give maps of another kind than the observed one,
     which hides the effect. And β would raise all the features of a heavy region, also those with no effect.
     """
-    machine = analysis.machine.with_fixed_penalty()
+    machine = analysis.machine.with_fixed_penalty(all(one.overlap is not None for one in analysis.modalities))
     if not analysis.validation.permutations or (machine is analysis.machine and not analysis.settings.tune):
         return analysis
     return replace(analysis, machine=machine, settings=replace(analysis.settings, tune=False, mkl=None))

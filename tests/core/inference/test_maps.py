@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from nipype_pronto.analysis import steps
 from nipype_pronto.core.analytic import analytic_pvalues
 from nipype_pronto.core.data import features
-from nipype_pronto.core.model.training import fit_draws, map_permutations
+from nipype_pronto.core.model.training import map_permutations, refit
 from nipype_pronto.errors import InputError
 
 
@@ -201,5 +201,5 @@ def test_with_no_effect_mkl_does_not_favour_large_regions(machine):
     analysis = analysis_of(
         X, samples_of(np.arange(50) % 2, machine != "svm"), regions, machine=machine, mkl=1
     )
-    weights = fit_draws(analysis, range(1, 61)).kernel_weights.mean(axis=(0, 1))
+    weights = refit(analysis, range(1, 61)).kernel_weights.mean(axis=(0, 1))
     assert weights[9:].sum() < 0.33 and weights[6:].sum() < 0.6

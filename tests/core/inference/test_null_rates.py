@@ -35,7 +35,7 @@ def test_every_option_is_in_the_sweep():
 def test_the_quick_part_of_the_sweep(number):
     quick = (cell for cell in sweep.draw_cells(seed=1) if sweep.cost(cell) <= 30)
     first, followed_up = sweep.examine(next(islice(quick, number, None)), number, 25)
-    assert len(first["family-wise"]) > 12 and sweep.failures(followed_up) == {}
+    assert len(first["p_fwe"]) > 12 and sweep.failures(followed_up) == {}
 
 
 def test_the_sweep_catches_a_test_that_ignores_its_confound(monkeypatch):
@@ -189,4 +189,4 @@ def test_mkl_marks_no_null_voxel_inside_a_heavy_region():
     X[:, :8] += 1.6 * label[:, None]
     maps = infer(analysis_of(X, samples_of(label), np.arange(3000) // 150, mkl=1), 99).maps
     assert maps["p_fwe"][0, 8:].min() > 0.05 and np.mean(maps["p"][0, 8:150] <= 0.05) < 0.08
-    assert np.mean(maps["p"][0, :8] <= 0.05) > 0.5
+    assert maps["p_fwe"][0, :8].max() <= 0.05

@@ -1,0 +1,154 @@
+"""How much of a known effect each test finds, and where. Prints a Markdown table.
+
+usage: python tests/benchmarks/power.py [--studies N] [--peer-studies N] [--seed N] [WORD...]
+
+Words choose the scenarios whose names contain one. Real data need NIPYPE_PRONTO_TEST_DATA.
+"""
+
+import argparse
+import os
+from functools import cache, partial
+from pathlib import Path
+
+import nibabel as nb
+import numpy as np
+import pandas as pd
+from nilearn.datasets import load_mni152_gm_template
+from nilearn.maskers import NiftiMasker
+from nilearn.mass_univariate import permuted_ols
+from scipy import ndimage
+
+from nipype_pronto.estimators import KernelClassifier, KernelRegressor
+
+DATA = Path(os.environ.get("NIPYPE_PRONTO_TEST_DATA", "/nonexistent"))
+PERMUTATIONS, PEER_TFCE_PERMUTATIONS = 999, 39
+OURS = {
+    "Cluster (default)": ("p_cluster_", "z_"),
+    "TFCE": ("p_tfce_", "z_"),
+    "Voxel": ("p_fwe_", "z_"),
+    "Association": ("association_p_fwe_", "association_t_"),
+}
+
+
+def balls(rng, allowed, count, radius):
+    grid = np.stack(np.indices(allowed.shape), axis=-1)
+    centres = rng.choice(np.argwhere(allowed), count, replace=False)
+    return np.any([np.square(grid - centre).sum(axis=-1) <= radius**2 for centre in centres], axis=0)
+
+
+@cache
+def grey_matter():
+    return load_mni152_gm_template(resolution=3).get_fdata(dtype="f4")
+
+
+def simulated(count, radius, size, rng):
+    """100 grey-matter images at 3 mm. People differ in twenty shared modes, the first nearly global."""
+    grey = grey_matter()
+    mask = grey > 0.1
+
+    def noise(sigma):
+        field = ndimage.gaussian_filter(rng.standard_normal(grey.shape, dtype="f4"), sigma)
+        return (field / field.std())[mask]
+
+    modes = np.array([noise(3) for _ in range(20)])
+    modes[0] = 1 + 0.3 * modes[0]
+    deviation = np.array([noise(0.9) for _ in range(100)])
+    deviation += (rng.standard_normal((100, 20)) * np.arange(1, 21) ** -0.7).astype("f4") @ modes
+    truth, patient = mask & balls(rng, grey > 0.6, count, radius), np.arange(100) % 2
+    deviation -= size * np.outer(patient, truth[mask])
+    return grey[mask] * (1 + 0.12 * deviation), patient, mask, truth, 3
+
+
+def contrast_maps(rng):
+    """Each person's heat map, with random labels, and two balls of 1 SD planted in half of them."""
+    mask = nb.load(DATA / "pain/mask.nii.gz").get_fdata() > 0
+    heat = pd.read_csv(DATA / "pain/samples.tsv", sep="\t").condition == "heat"
+    X = nb.load(DATA / "pain/maps.nii.gz").get_fdata(dtype="f4")[mask].T[heat]
+    truth = mask & balls(rng, ndimage.binary_erosion(mask, iterations=2), 2, 2.5)
+    label = rng.permutation(len(X)) % 2
+    return X + np.outer(label, truth[mask] * X.std(axis=0)).astype("f4"), label, mask, truth, 4
+
+
+@cache
+def stroke_lesions():
+    paths = sorted((DATA / "stroke/lesions").glob("*.nii.gz"))
+    return np.array([np.asarray(nb.load(path).dataobj)[::3, ::3, ::3] > 0 for path in paths])
+
+
+def lesions(rng):
+    """Real lesions at 3 mm. The score is the damage to one or two balls of 12 mm, plus as much noise."""
+    volumes = stroke_lesions()
+    overlap = volumes.sum(axis=0)
+    truth = (overlap > 0) & balls(rng, overlap >= len(volumes) / 10, rng.integers(1, 3), 4)
+    damage = volumes[:, truth].mean(axis=1)
+    score = damage + rng.normal(0, damage.std(), len(damage))
+    return volumes[:, overlap > 0].astype("f4"), score, overlap > 0, truth, 3
+
+
+SCENARIOS = {
+    "Focal": partial(simulated, 1, 4, 1.0),
+    "Scattered": partial(simulated, 8, 2.5, 1.0),
+    "Broad": partial(simulated, 3, 9, 0.4),
+    "Real contrast maps": contrast_maps,
+    "Real lesions": lesions,
+}
+
+
+def our_maps(X, y, mask, seed):
+    kind = KernelRegressor if y.dtype.kind == "f" else KernelClassifier
+    tests = ("voxel", "cluster", "tfce", "association")
+    model = kind(permutations=PERMUTATIONS, connectivity=mask, tests=tests, seed=seed).fit(X, y)
+    return {name: [getattr(model, one).ravel() for one in maps] for name, maps in OURS.items()}
+
+
+def nilearn_maps(X, y, mask, seed, tfce):
+    run = partial(permuted_ols, y[:, None].astype(float), X, random_state=seed, output_type="dict")
+    plain = run(n_perm=PERMUTATIONS)
+    maps = {"nilearn, by voxel": (10 ** -plain["logp_max_t"][0], plain["t"][0])}
+    if tfce:
+        box = mask[ndimage.find_objects(mask.astype(int))[0]]
+        masker = NiftiMasker(nb.Nifti1Image(np.pad(box, 1).astype("u1"), np.eye(4)), standardize=None).fit()
+        enhanced = run(n_perm=PEER_TFCE_PERMUTATIONS, tfce=True, masker=masker, n_jobs=2)
+        maps["nilearn, TFCE"] = 10 ** -enhanced["logp_max_tfce"][0], plain["t"][0]
+    return maps
+
+
+def measure(p, statistic, mask, truth, voxel_mm):
+    """The share of the truth found, the Dice overlap, the share of findings far off, and the peak's distance."""
+    found, true, away = p <= 0.0500001, truth[mask], ndimage.distance_transform_edt(~truth)[mask]
+    return {
+        "Found": found[true].mean(),
+        "Dice": 2 * np.sum(found & true) / (found.sum() + true.sum()),
+        "Far off": np.mean(away[found] > 2) if found.any() else np.nan,
+        "Peak, mm": voxel_mm * away[np.argmax(np.abs(statistic) * found)] if found.any() else np.nan,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--studies", type=int, default=10)
+    parser.add_argument("--peer-studies", type=int, default=4, help="for nilearn's TFCE, which is slow")
+    parser.add_argument("--seed", type=int, default=1000)
+    arguments = parser.parse_args()
+    print("| Effect | Test | Found | Dice | Far off | Peak, mm |\n|---|---|---|---|---|---|")
+    for name, scenario in SCENARIOS.items():
+        if not any(word in name for word in arguments.words) or ("Real" in name and not DATA.exists()):
+            continue
+        rows = []
+        for number in range(arguments.studies):
+            X, y, mask, truth, voxel_mm = scenario(np.random.default_rng(seed := arguments.seed + number))
+            maps = our_maps(X, y, mask, seed)
+            maps |= (
+                nilearn_maps(X, y, mask, seed, number < arguments.peer_studies)
+                if arguments.peer_studies
+                else {}
+            )
+            rows += [{"test": test} | measure(*both, mask, truth, voxel_mm) for test, both in maps.items()]
+        for test, means in pd.DataFrame(rows).groupby("test", sort=False).mean().iterrows():
+            cells = ("" if value != value else f"{value:.2f}" for value in means)
+            print(f"| {name} | {test} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
