@@ -68,7 +68,7 @@ def write_pvalues(
 
 
 def _why_withheld(record: TrainingRecord, analysis: Analysis, predictor: Predictor) -> str | None:
-    """Why the maps of the steps that could not be folded must not be saved, if they must not."""
+    """Why the maps of the steps that are not affine must not be saved, if they must not."""
     if not any(stage.steps for stage in predictor.stages):
         return None
     codes = averaging_codes(record.study.samples, record.settings.average)

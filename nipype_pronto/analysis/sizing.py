@@ -28,20 +28,27 @@ class Size:
     n_kernels: int = 1
     n_contrasts: int = 1
 
-    def memory_gb(self, threads: int, permutations: int, candidates: int = 0) -> dict[str, float]:
+    def memory_gb(
+        self, threads: int, permutations: int, candidates: int = 0, tfce: bool = False
+    ) -> dict[str, float]:
         """The peak memory of each step. The factors are fitted to measured runs, with room to spare."""
         square, features = self.n_samples**2, self.n_features
         stack = self.n_kernels * square * np.dtype(stack_dtype(self.n_kernels, self.n_samples)).itemsize
         at_once = threads if affords_parallel_fits(self.n_kernels, self.n_samples) else 1
         draws = (permutations + 1) * self.n_contrasts * (self.n_samples + 2 * self.n_kernels)
         fitting = at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + 64 * draws
+        suprathreshold = (0.05 if tfce else 0.01) * min(permutations, 10_000) * self.n_contrasts * features
         block = 6e7 + 5e4 * self.n_samples
         needs = {
             "read": 200 * self.n_samples,
             "mask": threads * 2.5e8 + 60 * features,
             "kernel": stack + threads * (16 * square + block) + 40 * features,
             "fit": fitting + 40 * features,
-            "maps": threads * block + 32 * square + 48 * draws + (60 + 140 * self.n_contrasts) * features,
+            "maps": threads * block
+            + 32 * square
+            + 48 * draws
+            + (150 + 240 * self.n_contrasts) * features
+            + 40 * suprathreshold,
             "report": 6e8 + 60 * features,
         }
         return {step: round(0.25 + size / GB, 2) for step, size in needs.items()}

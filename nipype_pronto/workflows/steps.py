@@ -57,7 +57,7 @@ class Resources:
         Parameters
         ----------
         options : mapping
-            The settings of the analysis, of which `permutations` and `tune` matter.
+            The settings of the analysis, of which `permutations`, `tune` and `tests` matter.
 
         Returns
         -------
@@ -65,9 +65,11 @@ class Resources:
             Gigabytes for `read`, `mask`, `kernel`, `fit`, `maps` and `report`.
         """
         candidates = MOST_CANDIDATES if options.get("tune") else 0
-        return self.size.memory_gb(
-            self.num_threads or 1, pick(ValidationSettings, options).permutations, candidates
+        permutations, tfce = (
+            pick(ValidationSettings, options).permutations,
+            "tfce" in (options.get("tests") or ()),
         )
+        return self.size.memory_gb(self.num_threads or 1, permutations, candidates, tfce)
 
     def node(self, kind: type[Interface], name: str, step: str, options: Mapping[str, Any]) -> Node:
         """Make a node that states its cores and memory.

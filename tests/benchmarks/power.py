@@ -114,7 +114,7 @@ def nilearn_maps(X, y, mask, seed, tfce):
 
 
 def measure(p, statistic, mask, truth, voxel_mm):
-    """The share of the truth found, the Dice overlap, the share of findings far off, and the peak's distance."""
+    """The share of the truth found, the Dice overlap, the share far off, and the peak's distance."""
     found, true, away = p <= 0.0500001, truth[mask], ndimage.distance_transform_edt(~truth)[mask]
     return {
         "Found": found[true].mean(),

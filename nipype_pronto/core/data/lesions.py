@@ -9,7 +9,7 @@ DEFAULT_MIN_OVERLAP = 5
 
 
 def count_overlap(features: Features) -> Ints | None:
-    """(p,): how many samples have each feature, if all values are 0 or one positive number. Otherwise None."""
+    """(p,): how many samples have each feature, or None unless all values are 0 or one other number."""
     if len(np.unique(features.mean[:: len(features.mean) // 20_000 + 1])) > 4 * features.n_samples:
         return None  # Binary features have few different means.
     values = features.read(0) + features.mean[features.blocks[0]]

@@ -22,8 +22,8 @@ class NullMaps:
     block : Block
     weights : array of shape (B, C, width)
     centre, spread : arrays of shape (C, width)
-        Each weight's mean, or 0 unless the permutations are `uneven`, and its root mean square around that. The observed
-        map is among those that give them, which keeps the tests exact.
+        Each weight's mean, or 0 unless the permutations are `uneven`, and its root mean square around that.
+        The observed map is among those that give them, which keeps the tests exact.
     z : array of shape (B, C, width)
     """
 

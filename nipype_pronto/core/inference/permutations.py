@@ -70,7 +70,7 @@ class Permutations:
 
     @property
     def uneven(self) -> bool:
-        """Whether some samples get high labels more often than others, so that weights do not average to 0."""
+        """Whether some samples get high labels more often, so that weights do not average to 0."""
         return self.kept > 1e-12 or self._covariates.size > 0
 
     def describe(self) -> dict[str, float]:

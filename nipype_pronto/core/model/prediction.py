@@ -29,7 +29,7 @@ class Stage:
     """(r, p), for the exact predictive variance."""
     scale: float
     offsets: Floats
-    """(C, k): what each of the design's first k columns takes from the decision value, for folded steps."""
+    """(C, k): what each of the design's first k columns takes from the decision value, in place of steps."""
 
     @property
     def inner_weights(self) -> Floats:
@@ -46,7 +46,7 @@ class Stage:
         decisions = values @ self.inner_weights.T - design[:, : self.offsets.shape[1]] @ self.offsets.T
         return np.hstack([decisions, self.scale * lengths, self.scale * along])
 
-    def folded(self, n_columns: int) -> "Stage":
+    def simplified(self, n_columns: int) -> "Stage":
         """The same decision values, with the last affine steps as `offsets` for a design of `n_columns`.
 
         Their maps are combinations of training samples, and can be a single one.
@@ -63,12 +63,12 @@ class Stage:
     def subtracted(self, n_columns: int) -> Floats:
         """(C, n_columns): what the steps take from the decision value for each column of the design.
 
-        What comes before a step that is not affine cannot be folded in. Whoever applies the map does it.
+        What comes before a step that is not affine cannot be put into them. Whoever applies the map does it.
         """
-        folded = self.folded(n_columns)
-        if not folded.steps:
-            folded.offsets[:, 0] += self.weights @ self.mean
-        return folded.offsets
+        simple = self.simplified(n_columns)
+        if not simple.steps:
+            simple.offsets[:, 0] += self.weights @ self.mean
+        return simple.offsets
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Predictor:
 def build_predictor(analysis: Analysis, model: TrainedModel, blocks: BlockResults) -> Predictor:
     """The predictor, from the maps of `scan_weights`.
 
-    Without `exact_variances` it has no directions, and keeps only the maps of steps that cannot be folded.
+    Without `exact_variances` it has no directions, and keeps only the maps of steps that are not affine.
     """
     exact = analysis.validation.exact_variances and bool(model.exact_spreads)
     n_columns, stages = 1 + sum(map(len, model.coding.means)), []
@@ -131,6 +131,6 @@ def build_predictor(analysis: Analysis, model: TrainedModel, blocks: BlockResult
             float(model.fits.scales[0, analysis.kernel_slices[index].start]),
             np.zeros((analysis.contrasts, 0)),
         )
-        stages.append(stage if exact else stage.folded(n_columns))
+        stages.append(stage if exact else stage.simplified(n_columns))
     spreads = model.exact_spreads if exact else model.summary_spreads
     return Predictor(stages, model.fits.intercept[0], model.coding, spreads, model.calibration)

@@ -33,10 +33,10 @@ class Operation(ABC):
 
 
 class FeatureOperation(Operation):
-    """A symmetric linear map of every sample's features. It needs a new kernel whenever it is fitted.
+    """One that multiplies each feature by a factor. It needs a new kernel whenever it is fitted.
 
-    The features are never all in memory, so its fit is a number for each sample, from which it works out
-    the rest whenever it meets a block.
+    The features are never all in memory, so `fit` only says how much each sample counts, such as which are
+    the training controls. The factors are worked out from that whenever a block is read.
     """
 
     @staticmethod
@@ -108,9 +108,9 @@ class KernelOperation(Operation):
     """
 
     affine: ClassVar[bool] = True
-    """Whether it only subtracts the design times its maps."""
+    """Whether it only subtracts `design @ maps`, and so a saved model can do without its maps."""
     rows: Floats
-    """(k, n): the combinations of its input's training samples that `transform` needs as maps."""
+    """(k, n): `rows @ X` of its input's training samples are its maps, such as the mean image."""
 
     @abstractmethod
     def __init__(self, kernels: FoldKernels) -> None: ...

@@ -222,23 +222,25 @@ def _maps(results: Results) -> Iterator[str]:
         within = " and ".join(["the tuning folds"] * within_folds + _strata(settings))
         if tested.get("min_overlap"):
             yield (
-                f"Of binary maps, only features present in at least {tested['min_overlap']} samples, and absent "
-                "from as many, were tested."
+                f"Of binary maps, only features present in at least {tested['min_overlap']} samples, and "
+                "absent from as many, were tested."
             )
         if "z" in stats:
             model = f"a {tested['machine']}" if tested.get("machine") else "the final model"
             yield (
-                f"Each weight of {model}, divided by the length of the weight vector, was compared two-sidedly "
-                f"with its values in refits to {count} of the labels{within and ' within ' + within}, to give z."
+                f"Each weight of {model}, divided by the length of the weight vector, was compared "
+                f"two-sidedly with its values in refits to {count} of the labels"
+                f"{within and ' within ' + within}, to give z."
             )
         if "p_cluster" in stats:
             yield (
-                f"Neighbouring features with z of one sign beyond ±{ClusterTest.threshold} formed clusters, whose "
-                f"mass, the sum of |z|, was compared with the largest in each permutation {cite('bullmore1999')}."
+                f"Neighbouring features with z of one sign beyond ±{ClusterTest.threshold} formed clusters, "
+                "whose mass, the sum of |z|, was compared with the largest in each permutation "
+                f"{cite('bullmore1999')}."
             )
         if "p_tfce" in stats:
             yield (
-                f"Threshold-free cluster enhancement {cite('smith2009')} used E = 0.5 and H = 2, integrated from "
+                f"Threshold-free cluster enhancement {cite('smith2009')} used E = 0.5 and H = 2 from "
                 f"|z| = {TFCETest.threshold:g}, and was corrected by the largest score in each permutation."
             )
         if "association_t" in stats:
@@ -255,14 +257,14 @@ def _maps(results: Results) -> Iterator[str]:
         family += ["contrasts"] * (len(summary["classes"]) > 2)
         if stats & {"p_fwe", "association_p_fwe"}:
             yield (
-                f"Single features' p-values were corrected over all {listed(family)}, for the family-wise error "
-                f"by the largest standardised statistic of each permutation {cite('nichols2002')}, and for "
-                f"the false discovery rate {cite('benjamini1995')}."
+                f"Single features' p-values were corrected over all {listed(family)}, for the family-wise "
+                f"error by the largest standardised statistic of each permutation {cite('nichols2002')}, "
+                f"and for the false discovery rate {cite('benjamini1995')}."
             )
         if results.table("regions"):
             share = "mean absolute weight" if settings["mkl"] is None else "explained variance"
             part = "region" if settings["mkl"] is None else "kernel"
-            yield f"Each {part}'s share of the {share} was tested one-sidedly against refits to permuted labels."
+            yield f"Each {part}'s share of the {share} was tested one-sidedly against such refits."
     if analytic["written"]:
         yield (
             f"Analytic p-values {cite('gaonkar2015')} were computed and corrected for the false "

@@ -120,23 +120,19 @@ def _clusters(summary: dict[str, Any], word: str) -> str:
         return ""
     if not summary["n_clusters"]:
         return f"No cluster of weights is significant at p ≤ {LEVEL}, after family-wise correction."
+    size = counted(summary["significant"]["p_cluster"], word)
     return (
-        f"The model relies on {counted(summary['n_clusters'], 'clusters')} of {counted(summary['significant']['p_cluster'], word)} "
-        f"in all (p ≤ {LEVEL}, family-wise). A cluster's p-value says that the effect is somewhere in it. It does "
-        "not say that it is everywhere in it, or where it ends."
+        f"The model relies on {counted(summary['n_clusters'], 'clusters')} of {size} in all (p ≤ {LEVEL}, "
+        "family-wise). A cluster's p-value says that the effect is somewhere in it. It does not say that it "
+        "is everywhere in it, or where it ends."
     )
 
 
 def _associations(summary: dict[str, Any], word: str) -> str:
-    counts = [
-        f"{count:,} after {CORRECTION_NAMES[stat]}"
-        for stat, count in summary["significant"].items()
-        if stat.startswith("association")
-    ]
-    return (
-        f"Taken one at a time, with no model, the {word} that vary with “{summary['target']}” number {listed(counts)}."
-        * bool(counts)
-    )
+    counts = summary["significant"].items()
+    found = [f"{n:,} after {CORRECTION_NAMES[stat]}" for stat, n in counts if stat.startswith("association")]
+    lead = f"Taken one at a time, with no model, the {word} that vary with “{summary['target']}”"
+    return f"{lead} number {listed(found)}." if found else ""
 
 
 def _features(summary: dict[str, Any], word: str) -> str:
