@@ -11,7 +11,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.validation.comparison import Difference, Predicted, compare
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, listed, raise_problems
 from nipype_pronto.io.results.predictions import read_decisions
 from nipype_pronto.io.saved import Results
 
@@ -60,11 +60,9 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
     runs = [_read_run(folder, name) for folder, name in zip(folders, names, strict=True)]
     first = runs[0]
     raise_problems(
-        [
-            f"{first.name} and {run.name} are not paired: {mismatch}."
-            for run in runs[1:]
-            if (mismatch := _mismatch(first, run))
-        ]
+        f"{first.name} and {run.name} are not paired: {mismatch}."
+        for run in runs[1:]
+        if (mismatch := _mismatch(first, run))
     )
     # The user's own folds may be sites or sessions, whose samples share more than chance would have it.
     groupings = [run.units for run in runs]
@@ -124,13 +122,13 @@ def _mismatch(one: Run, other: Run) -> str | None:
     ids = [Counter(name for name, _ in run.labelled) for run in (one, other)]
     if ids[0] != ids[1]:
         extra = [
-            f"only {run.name} has {_some(list(own - rest))}"
+            f"only {run.name} has {listed(list(own - rest), MOST_IDS_LISTED)}"
             for run, own, rest in zip((one, other), ids, ids[::-1], strict=True)
             if own - rest
         ]
         return f"their samples differ ({'; '.join(extra)}). Run both on the rows that they share"
-    if changed := [a[0] for a, b in zip(one.labelled, other.labelled, strict=True) if a != b]:
-        return f"the labels differ for {_some(list(dict.fromkeys(changed)))}. Run both on one table"
+    if changed := dict.fromkeys(a[0] for a, b in zip(one.labelled, other.labelled, strict=True) if a != b):
+        return f"the labels differ for {listed(list(changed), MOST_IDS_LISTED)}. Run both on one table"
     if not np.array_equal(one.folds, other.folds):
         return (
             f"their folds differ ({_fold_options(one)} against {_fold_options(other)}). "
@@ -141,8 +139,3 @@ def _mismatch(one: Run, other: Run) -> str | None:
 
 def _fold_options(run: Run) -> str:
     return " ".join(f"--{name} {run.summary['settings'][name]}" for name in ("folds", "repeats", "seed"))
-
-
-def _some(ids: list[str]) -> str:
-    more = len(ids) - MOST_IDS_LISTED
-    return ", ".join(ids[:MOST_IDS_LISTED]) + (f" and {more} more" if more > 0 else "")

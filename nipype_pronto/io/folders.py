@@ -58,12 +58,10 @@ def check_outside(folders: Iterable[Path], inputs: Iterable[str]) -> None:
     """Refuse inputs that lie in, or link into, folders that are about to be emptied."""
     starts = tuple(f"{folder.resolve()}{os.sep}" for folder in folders if folder.exists())
     raise_problems(
-        [
-            f"{path} is an input, but lies among the work files, which this run replaces. "
-            "Copy it to a folder of your own, and give the copy."
-            for path in (map(Path, sorted(inputs)) if starts else ())
-            if any(str(one).startswith(starts) for one in (path.resolve(), path.parent.resolve() / path.name))
-        ]
+        f"{path} is an input, but lies among the work files, which this run replaces. "
+        "Copy it to a folder of your own, and give the copy."
+        for path in (map(Path, sorted(inputs)) if starts else ())
+        if any(str(one).startswith(starts) for one in (path.resolve(), path.parent.resolve() / path.name))
     )
 
 

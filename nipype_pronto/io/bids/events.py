@@ -84,11 +84,7 @@ def read_runs(
         )
     raise_problems(log.problems)
     raise_problems(
-        [
-            f"--run-confounds {p!r} matches no column in any run."
-            for p in task.run_confounds
-            if p not in matched
-        ]
+        f"--run-confounds {p!r} matches no column in any run." for p in task.run_confounds if p not in matched
     )
     _describe(task, [run.timing for run in runs], dropped, log.notes)
     if not any(run.labels for run in runs):

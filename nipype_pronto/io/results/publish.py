@@ -40,12 +40,10 @@ def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
     replaced = {(out_dir / name).resolve() for name in load_manifest(out_dir).replaced_by("results")}
     files = {file for path in inputs for file in files_read(str(path))} if replaced else set()
     raise_problems(
-        [
-            f"{file} is an input, and also one of the earlier results in {out_dir}, which the new ones would "
-            "replace. Choose another output folder, or give a copy of the file."
-            for file in sorted(files)
-            if Path(file).resolve() in replaced
-        ]
+        f"{file} is an input, and also one of the earlier results in {out_dir}, which the new ones would "
+        "replace. Choose another output folder, or give a copy of the file."
+        for file in sorted(files)
+        if Path(file).resolve() in replaced
     )
 
 
@@ -148,9 +146,7 @@ def _refuse_clashes(folder: Path, names: Iterable[str], ours: Collection[str]) -
             if parent.is_symlink() or parent.is_file():
                 clashes.add(parent)
     raise_problems(
-        [
-            f"{path} is in the way of the results, and is not on record as a file that they may replace. "
-            "Move it, or choose another output folder."
-            for path in sorted(clashes)
-        ]
+        f"{path} is in the way of the results, and is not on record as a file that they may replace. "
+        "Move it, or choose another output folder."
+        for path in sorted(clashes)
     )

@@ -18,7 +18,7 @@ series
 
 from typing import Any
 
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.base import Space
 from nipype_pronto.io.spaces.cifti import CiftiSpace
@@ -63,17 +63,15 @@ def open_space(modality: ModalitySource) -> Space:
     """
     if modality.values is not None:
         return ColumnSpace(modality.columns)
-    problems = []
+    problems: list[str] = []
     for source in modality.sources:
-        try:
+        with collecting(problems):
             space = space_type(source.paths[0]).from_files(source.paths)
-        except InputError as error:
-            problems.append(str(error))
-        else:
-            space.check_samples([one.paths[0] for one in modality.sources[:FIRST_SAMPLES]])
-            return space
-    raise_problems(problems)
-    raise InputError(f"{modality.name} has no files.")
+            break
+    else:
+        raise_problems(problems or [f"{modality.name} has no files."])
+    space.check_samples([one.paths[0] for one in modality.sources[:FIRST_SAMPLES]])
+    return space
 
 
 def space_from_json(record: dict[str, Any]) -> Space:

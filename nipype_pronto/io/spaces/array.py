@@ -12,11 +12,10 @@ from typing import Self
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path, with_extension
 from nipype_pronto.io.spaces.columns import read_named, write_named
 from nipype_pronto.io.spaces.mesh import Mesh
-from nipype_pronto.io.spaces.nifti import reading
 from nipype_pronto.io.spaces.series import time_axis
 
 ROUNDING = 1e-5

@@ -9,10 +9,9 @@ from typing import Any, ClassVar, Self
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, listed, reading
 from nipype_pronto.io.spaces.mesh import Mesh
-from nipype_pronto.io.spaces.nifti import reading
-from nipype_pronto.io.study.sources import SampleFile, listed
+from nipype_pronto.io.study.sources import SampleFile
 
 FILES_NAMED = 5
 

@@ -14,11 +14,11 @@ from nibabel.cifti2.cifti2_axes import BrainModelAxis, from_index_mapping
 from nibabel.cifti2.parse_cifti2 import Cifti2Parser
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_path, with_extension
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles, voxel_faces
 from nipype_pronto.io.spaces.mesh import Mesh, cortex_side
-from nipype_pronto.io.spaces.nifti import Header, check_length, read_stored, reading
+from nipype_pronto.io.spaces.nifti import Header, check_length, read_stored
 
 HEADER_BYTES = 540
 CIFTI_EXTENSION = 32

@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.base import Space, Values, with_extension
-from nipype_pronto.io.spaces.nifti import reading
 from nipype_pronto.io.study.tables import read_written_table, write_table
 
 
@@ -23,7 +22,7 @@ def write_named(names: Sequence[str], values: Values, stem: Path) -> Path:
 
 def read_named(path: str | Path) -> Values:
     """The values that `write_named` wrote."""
-    with reading(str(path), "a map"):
+    with reading(path, "a map"):
         cells = read_written_table(path)["value"]
         return np.array([np.nan if cell == "n/a" else float(cell) for cell in cells])
 

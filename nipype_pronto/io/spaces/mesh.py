@@ -8,8 +8,7 @@ from pathlib import Path
 import nibabel as nb
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.errors import InputError
-from nipype_pronto.io.spaces.nifti import reading
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.study.hemispheres import SIDES, hemisphere_paths, named_side
 
 __all__ = ["SIDES", "STRUCTURE", "Mesh", "cortex_side", "read_mesh", "read_meshes"]

@@ -3,7 +3,6 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from io import BufferedIOBase
@@ -19,7 +18,7 @@ from nibabel.freesurfer.mghformat import MGHHeader
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import reading
 from nipype_pronto.io.spaces.orientation import UNORIENTED, orientation_remarks
 
 MOST_VOXELS = 2**28
@@ -33,24 +32,6 @@ SCANNER, ALIGNED = 1, 2
 LENGTH_UNITS = {1: "meter", 2: "mm", 3: "micron"}
 TIME_UNITS = {8: 1.0, 16: 1e3, 24: 1e6}
 """How many of each NIfTI unit make a second."""
-
-
-@contextmanager
-def reading(path: str, what: str = "an image") -> Iterator[None]:
-    """Turn any failure to parse a user's file into a message that names it."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # Parsers of damaged files raise every kind.
-        if Path(path).exists():
-            cause = str(error) or type(error).__name__
-            message = f"cannot be read as {what} ({cause}). If it is cut short or corrupt, copy it again."
-        elif Path(path).is_symlink():
-            message = "is a link with no content. In a DataLad or git-annex dataset, run `datalad get` on it."
-        else:
-            message = "does not exist. Check the path."
-        raise InputError(f"{path} {message}") from error
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import numpy as np
 from isal import igzip
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, with_extension
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles
 from nipype_pronto.io.spaces.mesh import STRUCTURE, Mesh, cortex_side
-from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time, read_stored, reading
+from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time, read_stored
 from nipype_pronto.io.study.hemispheres import HEMI, MARKS, SIDES, hemisphere_paths, named_side
 
 CORTEX = {"left": "CortexLeft", "right": "CortexRight"}

@@ -18,7 +18,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import collecting, raise_problems
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.spaces.base import Reader, Values
 from nipype_pronto.io.store.masks import read_mask
@@ -91,15 +91,12 @@ def mask_shard(
         positions, notes = read_mask(None, None, space)
     else:
         # Every shard checks every header, so that all fail at once and with the whole list.
-        problems = []
-        try:
+        problems: list[str] = []
+        with collecting(problems):
             positions, notes = read_mask(mask, threshold, space)
-        except InputError as error:
-            problems.append(str(error))
-        try:
-            readers = open_sources(space, modality.sources)
-        except InputError as error:
-            problems += header_problems(modality.sources) or [str(error)]
+        readers, unreadable = open_sources(space, modality.sources)
+        if unreadable:
+            problems += header_problems(modality.sources) or unreadable
         raise_problems(problems)
     mine = readers[len(readers) * index // count : len(readers) * (index + 1) // count]
     rows = tuple(row for reader in mine for row in reader.source.rows)
@@ -154,16 +151,11 @@ def _plan_storage(
     indices of those that go into tiles.
     """
 
-    def first_samples(reader: Reader) -> list[Values]:
-        try:
-            return list(islice(chain.from_iterable(raw_samples(reader, positions)), PILOT_SAMPLES))
-        except InputError as error:
-            problems.append(str(error))
-            return []
-
-    problems: list[str] = []
+    samples, problems = list[Values](), list[str]()
     enough = 1 if len(readers[0].source.rows) >= PILOT_SAMPLES else PILOT_SAMPLES
-    samples = list(chain.from_iterable(map(first_samples, readers[:enough])))
+    for reader in readers[:enough]:
+        with collecting(problems):
+            samples += list(islice(chain.from_iterable(raw_samples(reader, positions)), PILOT_SAMPLES))
     if not samples:
         raise_problems(problems)  # Otherwise they come up again, beside those of later files.
     reference, non_finite = samples[0], ~np.isfinite(samples[0])
@@ -259,14 +251,12 @@ class _ShardWriter:
 
     def _samples(self, readers: Iterable[Reader], totals: _Totals) -> Iterator[Values]:
         for reader in readers:
-            try:
+            with collecting(totals.problems):
                 for chunk in cleaned_samples(reader, self.positions, self.entries.parent):
                     if self.rounded:
                         values, limit = chunk[:, : self.size], _rounding(reader)
                         totals.background &= ((values <= limit) & (values >= -limit)).all(axis=0)
                     yield from chunk
-            except InputError as error:
-                totals.problems.append(str(error))
 
     def _write_job(self, job: tuple[int, list[Reader]]) -> _Totals:
         (first_row, readers), totals = job, self._new_totals()

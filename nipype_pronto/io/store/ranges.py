@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.errors import listed
 from nipype_pronto.io.store.profiles import Profile, profile
 from nipype_pronto.io.store.units import (
     BINARY_RATIO,
@@ -19,7 +20,6 @@ from nipype_pronto.io.store.units import (
     non_empty,
     tolerated_ratio,
 )
-from nipype_pronto.io.study.sources import listed
 
 Ranges = dict[str, Any]
 """`sd` by feature, or the limits of a `Profile`. Saved models hold this, so keys never change."""

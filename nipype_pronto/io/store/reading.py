@@ -9,7 +9,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.parallel import ordered_map, thread_count
 from nipype_pronto.core.progress import counter
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.spaces.base import Reader, Space, Values, remark_notes
 from nipype_pronto.io.spaces.columns import ColumnSpace
@@ -65,11 +65,16 @@ def _check_count(source: SampleFile, count: int) -> None:
         raise InputError(f"{holds}, but its confounds have {len(source.nuisance)} rows. They must match.")
 
 
-def open_sources(space: Space, sources: Sequence[SampleFile]) -> list[Reader]:
-    """Check all headers, and list every problem in one error."""
-    readers, problems = _open_all(space, sources)
-    raise_problems(problems)
-    return readers
+def open_sources(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
+    """Check all headers. Return the readers of the sound files, and the problems of the others."""
+    readers, problems = [], list[str]()
+    for source in sources:
+        with collecting(problems):
+            reader = space.open(source)
+            if reader.count is not None:
+                _check_count(source, reader.count)
+            readers.append(reader)
+    return readers, problems
 
 
 def header_notes(readers: Iterable[Reader]) -> tuple[str, ...]:
@@ -89,21 +94,8 @@ def header_problems(sources: Sequence[SampleFile]) -> list[str]:
             space = open_space(ModalitySource("", (*sources[start:], *sources[:start])))
         except InputError as error:
             return [str(error)]
-        candidates.append(_open_all(space, sources)[1])
+        candidates.append(open_sources(space, sources)[1])
     return min(candidates, key=len, default=[])
-
-
-def _open_all(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
-    readers, problems = [], []
-    for source in sources:
-        try:
-            reader = space.open(source)
-            if reader.count is not None:
-                _check_count(source, reader.count)
-            readers.append(reader)
-        except InputError as error:
-            problems.append(str(error))
-    return readers, problems
 
 
 def read_samples(
@@ -132,7 +124,8 @@ def read_samples(
     if len(indices) and not 0 <= indices.min() <= indices.max() < space.size:
         raise InputError(f"The model's features lie outside its {space.size:,} {space.unit}. Train it again.")
     positions = indices.astype(np.intp)
-    problems: list[str] = []
+    readers, problems = open_sources(space, modality.sources)
+    raise_problems(problems)
 
     def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
         rows, done = np.array(reader.source.rows), 0
@@ -152,7 +145,6 @@ def read_samples(
             return str(error)
 
     advance = counter(PROGRESS, modality.n_samples)
-    readers = open_sources(space, modality.sources)
     if notes is not None:
         notes += header_notes(readers)
     # One step finishes a file of one volume. Runs are never held whole: a few advance in turns.

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, listed, raise_problems
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.spaces.columns import ColumnSpace
-from nipype_pronto.io.study.sources import listed
 
 FEWEST_FEATURES = 4
 """With fewer, a sample has no profile to speak of, and each feature is checked alone."""

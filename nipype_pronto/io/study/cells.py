@@ -14,8 +14,7 @@ from unicodedata import normalize
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
-from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.sources import listed
+from nipype_pronto.errors import InputError, listed
 
 _ERROR_CELLS = ("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#spill!", "#calc!")
 MISSING = frozenset({"", "n/a", "nan", *_ERROR_CELLS})

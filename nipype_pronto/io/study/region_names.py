@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, listing, name_key
 from nipype_pronto.io.study.tables import read_table, read_text
 
@@ -51,12 +51,10 @@ def read_region_names(path: str | Path) -> dict[int, str]:
 
 
 def _from_xml(path: Path) -> Iterable[Entry]:
-    try:
+    with reading(path, "an atlas's XML file", "Check the file."):
         if path.stat().st_size > MOST_BYTES or b"<!ENTITY" in (content := path.read_bytes()):
             raise ValueError(f"it defines entities or is over {MOST_BYTES / 1e6:.0f} MB")
         root = ElementTree.fromstring(content)
-    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
-        raise InputError(f"{path} cannot be read as an atlas's XML file ({error}). Check the file.") from None
     # In FSL's probabilistic atlases the index counts volumes from 0, and the summary image holds one more.
     kind = (root.findtext("header/type") or "").strip().casefold()
     offset = int(kind.startswith(("probab", "statistic")))

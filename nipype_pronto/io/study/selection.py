@@ -10,7 +10,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Ints
 from nipype_pronto.core.data.samples import RowOrder
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.bids.events import read_runs
 from nipype_pronto.io.bids.timing import read_timing
 from nipype_pronto.io.spaces import count_volumes
@@ -174,13 +174,11 @@ def _check_classes_remain(table: Table, target: int, rows: Ints, reasons: dict[i
     codes, levels = encode([table.cells[target][row] for row in rows])
     remaining = {code for code, row in zip(codes.tolist(), rows.tolist(), strict=True) if row not in reasons}
     raise_problems(
-        [
-            f"{table.name}: every row of class {levels[code]!r} is left out: "
-            f"{_commonest([reasons[row] for row in rows[codes == code]])}. "
-            "Fill in the values, do without those columns, or choose other --classes."
-            for code in sorted(set(range(len(levels))) - remaining)[:100]
-            if remaining and len(levels) <= len(rows) / 2
-        ]
+        f"{table.name}: every row of class {levels[code]!r} is left out: "
+        f"{_commonest([reasons[row] for row in rows[codes == code]])}. "
+        "Fill in the values, do without those columns, or choose other --classes."
+        for code in sorted(set(range(len(levels))) - remaining)[:100]
+        if remaining and len(levels) <= len(rows) / 2
     )
 
 
@@ -213,12 +211,10 @@ def _sources(
     if pattern_columns(pattern):
         return tuple(SampleFile(paths, (sample,)) for sample, paths in enumerate(files))
     for path in files[0]:
-        try:
+        with collecting(log.problems):
             if (count := count_volumes(path)) != n_rows:
                 raise InputError(
                     f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
                     "Give one row per volume, with n/a as the label of those to leave out."
                 )
-        except InputError as error:
-            log.problems.append(str(error))
     return (SampleFile(files[0], tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)

@@ -1,12 +1,9 @@
 """Where the samples' features are: what the table reader hands to the feature store."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
 from nipype_pronto.core.arrays import Floats
-
-MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -47,8 +44,3 @@ class ModalitySource:
                 volume = "" if source.volumes is None else f", volume {source.volumes[position] + 1}"
                 labels[row] = source.paths[0] + volume
         return labels
-
-
-def listed(labels: Sequence[str], most: int = MOST_LISTED) -> str:
-    """Samples or files for a message: the first few in full, and a count of the others."""
-    return ", ".join(labels[:most]) + (f" and {len(labels) - most:,} more" if len(labels) > most else "")

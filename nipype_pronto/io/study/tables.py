@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, Table, decimal_marks, name_key
 
 __all__ = ["Table", "read_table", "read_text", "read_written_table", "write_table"]
@@ -68,12 +68,10 @@ def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
         raise InputError(f"{path} has no rows. Expected a header that names the columns, and rows below it.")
     header_line, header = rows[start]
     raise_problems(
-        [
-            f"{path}, row {line}: there are {len(cells)} cells, but the header (row {header_line}) names "
-            f"{len(header)}. Name every column, and put quotes round cells that hold the separator."
-            for line, cells in body
-            if len(cells) > len(header)
-        ]
+        f"{path}, row {line}: there are {len(cells)} cells, but the header (row {header_line}) names "
+        f"{len(header)}. Name every column, and put quotes round cells that hold the separator."
+        for line, cells in body
+        if len(cells) > len(header)
     )
     _check_cells(path, len(header) * len(body))
     columns = tuple(zip(*(cells + [""] * (len(header) - len(cells)) for _, cells in body), strict=True))
@@ -151,25 +149,17 @@ def _workbook_rows(path: Path, keys: set[str]) -> list[Row]:
     from openpyxl import load_workbook
 
     first: list[Row] = []
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            _check_size(path, sum(member.file_size for member in ZipFile(file).infolist()), MOST_BYTES)
-            for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state != "visible":
-                    continue
-                sheet.reset_dimensions()  # Some programs record a wrong size.
-                rows = _non_empty_rows(
-                    path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1)
-                )
-                if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
-                    return rows
-                first = first or rows
-    except InputError:
-        raise
-    except Exception as error:  # A damaged workbook raises nearly anything.
-        raise InputError(
-            f"{path} cannot be read as a workbook ({error}). Check it, or save as CSV."
-        ) from None
+    fix = "Check it, or save as CSV."
+    with reading(path, "a workbook", fix), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        _check_size(path, sum(member.file_size for member in ZipFile(file).infolist()), MOST_BYTES)
+        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state != "visible":
+                continue
+            sheet.reset_dimensions()  # Some programs record a wrong size.
+            rows = _non_empty_rows(path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1))
+            if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
+                return rows
+            first = first or rows
     return first
 
 
