@@ -22,10 +22,9 @@ from nipype_pronto.io.results.documents import write_summary
 from nipype_pronto.io.results.model import SavedModel
 from nipype_pronto.io.results.predictions import class_summary, prediction_columns
 from nipype_pronto.io.results.publish import check_inputs_stay, publishing
-from nipype_pronto.io.store.ranges import UnitCheck
 from nipype_pronto.io.store.reading import read_samples
 from nipype_pronto.io.store.stamps import sample_files
-from nipype_pronto.io.store.units import feature_names
+from nipype_pronto.io.store.units import UnitCheck, feature_names
 from nipype_pronto.io.study.reading import ModelNeeds, Study, read_study
 from nipype_pronto.io.study.sources import ModalitySource
 from nipype_pronto.io.study.tables import write_table

@@ -8,7 +8,7 @@ masks, atlas
     Which positions are used, and the region of each.
 masking, tiles, store
     Writing shards, their layout on disk, and reading them back as blocks of centred features.
-profiles, units, ranges
+profiles, units
     Statistics of each sample, and the checks that training and new samples share their units.
 records, stamps
     What one step hands to the next, and signs that an input file has changed.

@@ -8,7 +8,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces import Space, space_type
-from nipype_pronto.io.spaces.base import Overlay, Values
+from nipype_pronto.io.spaces.base import Values
 from nipype_pronto.io.spaces.surface import SurfaceSpace
 from nipype_pronto.io.study.region_names import find_region_names, read_region_names
 
@@ -64,14 +64,15 @@ def read_atlas(path: str | Path, labels: str | Path | None, space: Space, indice
     if isinstance(space, SurfaceSpace) and len(space.sizes) == 2:
         names, step = _separate_hemispheres(space.split(codes), tables, names)
         notes += [f"Both hemispheres use the same codes, so {step:,} was added to the right's."] * bool(step)
-    in_file = _codes_in_file(codes, overlay, path)
+    # A table of names may list many codes that are not in the file.
+    in_file = codes[codes != 0] if overlay.codes is None else _whole_numbers(overlay.codes, path)
     present, region_of = np.unique(codes[indices], return_inverse=True)
     inside = present != 0
     if not inside.any():
         raise InputError(f"No region of the atlas {path} holds a feature. Check that it overlaps the mask.")
     region_of = np.where(inside, np.cumsum(inside) - 1, -1)[region_of]
     used = present[inside].tolist()
-    empty = [names.get(code, f"Region {code}") for code in sorted(in_file - {0, *used})]
+    empty = [names.get(code, f"Region {code}") for code in np.setdiff1d(in_file, [0, *used]).tolist()]
     if names and (unnamed := [str(code) for code in used if code not in names]):
         notes.append(f"{len(unnamed)} region(s) have no name in {labels or path}: {', '.join(unnamed[:10])}.")
     if empty:
@@ -95,12 +96,6 @@ def _whole_numbers(values: Values, path: str) -> Ints:
             )
         values = np.rint(values)
     return values.astype(np.int64)
-
-
-def _codes_in_file(codes: Ints, overlay: Overlay, path: str) -> set[int]:
-    """The codes in the file. A table of names may list many that are not."""
-    in_file = codes[codes != 0] if overlay.codes is None else _whole_numbers(overlay.codes, path)
-    return set(np.unique(in_file).tolist())
 
 
 def _separate_hemispheres(

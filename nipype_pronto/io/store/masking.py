@@ -102,23 +102,16 @@ def mask_shard(
     rows = tuple(row for reader in mine for row in reader.source.rows)
     folder.mkdir(parents=True, exist_ok=True)
     stem = folder.absolute() / f"shard{index}of{count}"
-    with np.errstate(all="ignore"):
-        reference, non_finite, dense = _plan_storage(readers, positions, all_dense=table is not None)
-    dtype = "float32" if table is None else "float64"
-    tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(dense), modality.n_samples, dtype)
-    rounded = any(map(_rounding, readers))
-    writer = _ShardWriter(
-        reference, non_finite, dense, positions, tiles, stem.with_suffix(".entries"), rounded
-    )
+    writer = _ShardWriter(modality, readers, positions, stem, len(rows))
     totals = writer.write_all(mine)
     np.savez(
         stem.with_suffix(".npz"),
         positions=np.empty(0, np.intp) if positions is None else positions,
-        reference=reference,
-        dense=dense,
-        non_finite=non_finite,
-        sums=totals.sums.ravel()[: len(dense)],
-        varies=totals.varies.ravel()[: len(dense)],
+        reference=writer.reference,
+        dense=writer.tiled,
+        non_finite=writer.non_finite,
+        sums=totals.sums.ravel()[: len(writer.tiled)],
+        varies=totals.varies.ravel()[: len(writer.tiled)],
         background=totals.background,
         profiles=np.array(totals.profiles, float),
     )
@@ -128,7 +121,7 @@ def mask_shard(
         space=space,
         rows=rows,
         labels=tuple(labels[row] for row in rows),
-        tiles=tiles,
+        tiles=writer.tiles,
         entries=str(writer.entries),
         batches=tuple(totals.batches),
         arrays=str(stem.with_suffix(".npz")),
@@ -142,6 +135,7 @@ def _rounding(reader: Reader) -> float:
     return reader.rounding if reader.source.nuisance is None else 0.0
 
 
+@np.errstate(all="ignore")
 def _plan_storage(
     readers: Sequence[Reader], positions: Ints | None, all_dense: bool
 ) -> tuple[Values, Bools, Ints]:
@@ -201,30 +195,28 @@ class _ShardWriter:
     """Turns samples into tiles and entries, on several threads."""
 
     def __init__(
-        self,
-        reference: Values,
-        non_finite: Bools,
-        dense: Ints,
-        positions: Ints | None,
-        tiles: Tiles,
-        entries: Path,
-        rounded: bool,
+        self, modality: ModalitySource, readers: list[Reader], positions: Ints | None, stem: Path, rows: int
     ) -> None:
-        self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, reference
-        self.shape = (tiles.count, tiles.width)
-        self.dense = np.resize(dense, self.shape)
-        self.dense_reference = reference[self.dense]
-        self.size, self.rounded = len(reference), rounded
-        self.all_dense = len(dense) == self.size
+        """Plan the files for `rows` of the modality's samples, given the readers of all of them."""
+        is_table = modality.values is not None
+        self.reference, self.non_finite, self.tiled = _plan_storage(readers, positions, all_dense=is_table)
+        dtype = "float64" if is_table else "float32"
+        self.tiles = Tiles.plan(stem.with_suffix(".tiles"), rows, len(self.tiled), modality.n_samples, dtype)
+        self.positions, self.entries = positions, stem.with_suffix(".entries")
+        self.shape = (self.tiles.count, self.tiles.width)
+        self.dense = np.resize(self.tiled, self.shape)
+        self.dense_reference = self.reference[self.dense]
+        self.size, self.rounded = len(self.reference), any(map(_rounding, readers))
+        self.all_dense = len(self.tiled) == self.size
         if self.all_dense and positions is not None:  # Pick straight into the padded tiles.
             self.positions = positions[self.dense.ravel()]
-        self.scattered = ~non_finite
-        self.scattered[dense] = False
+        self.scattered = ~self.non_finite
+        self.scattered[self.tiled] = False
         self.any_scattered = bool(self.scattered.any())
         # Small studies get small batches, so that the threads finish together.
         self.batch_rows = int(np.clip(BATCH_VALUES // max(self.dense.size, 1), 1, BATCH_ROWS))
-        self.batch_rows = min(self.batch_rows, max(4, tiles.rows // 20))
-        self.advance = counter(PROGRESS, tiles.rows)
+        self.batch_rows = min(self.batch_rows, max(4, rows // 20))
+        self.advance = counter(PROGRESS, rows)
         self.lock = Lock()
 
     def write_all(self, readers: Sequence[Reader]) -> _Totals:

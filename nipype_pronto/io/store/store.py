@@ -13,9 +13,15 @@ from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.store.profiles import Profile
-from nipype_pronto.io.store.ranges import Ranges, column_ranges, sample_ranges
 from nipype_pronto.io.store.tiles import Batch, Entries, Tiles, block_width, count_before, read_into, unpack
-from nipype_pronto.io.store.units import check_columns, check_samples, feature_names
+from nipype_pronto.io.store.units import (
+    Ranges,
+    check_columns,
+    check_samples,
+    column_ranges,
+    feature_names,
+    sample_ranges,
+)
 
 FILES_NAMED = 3
 

@@ -9,7 +9,7 @@ import pytest
 from image_files import build, flat, noise, samples_of, save_all
 
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.store.ranges import UnitCheck
+from nipype_pronto.io.store.units import UnitCheck
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 
 KINDS = ["masks", "smoothed", "contrasts", "grey"]
