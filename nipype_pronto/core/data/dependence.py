@@ -10,12 +10,11 @@ from nipype_pronto.core.data.duplicates import (
     MOST_COPIES,
     find_duplicates,
     group_duplicates,
-    join_pairs,
     squared_distances,
 )
-from nipype_pronto.core.data.groups import combine, constant_within, first_rows
+from nipype_pronto.core.data.groups import combine, constant_within, first_rows, join_pairs, link_rows
 from nipype_pronto.core.data.modalities import Modality
-from nipype_pronto.core.data.participants import find_near_copies, find_participant_column, link_rows
+from nipype_pronto.core.data.participants import find_near_copies, find_participant_column
 from nipype_pronto.core.data.samples import RowOrder, Samples
 from nipype_pronto.core.data.time_series import is_time_series, target_is_smooth
 from nipype_pronto.errors import InputError

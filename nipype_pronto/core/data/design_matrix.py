@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.samples import Covariate
 
 
@@ -39,3 +39,16 @@ def whiten(columns: Floats) -> Floats:
     """Uncorrelated columns of mean 0 and variance 1 with the same span, for (n, k) columns of order 1."""
     vectors, sizes, _ = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
     return vectors[:, sizes > 1e-6 * np.sqrt(len(columns))] * np.sqrt(len(columns))
+
+
+def orthonormal_basis(regressors: Floats) -> Floats:
+    """(n, rank): a basis of the span of (n, k) regressors, whatever their units."""
+    lengths = np.linalg.norm(regressors, axis=0)
+    scaled = regressors[:, lengths > 0].astype(np.float64) / lengths[lengths > 0]
+    basis, singular, _ = np.linalg.svd(scaled, full_matrices=False)
+    return basis[:, singular > 1e-10]
+
+
+def exactly_fitted(regressors: Floats) -> Bools:
+    """The volumes that (volumes, k) regressors fit whatever their values, as a spike fits its own."""
+    return np.sum(orthonormal_basis(regressors) ** 2, axis=1) > 1 - 1e-6

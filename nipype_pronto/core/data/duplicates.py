@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
-from nipype_pronto.core.data.groups import combine, first_rows
+from nipype_pronto.core.data.groups import first_rows, join_pairs
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
 
@@ -52,15 +52,6 @@ def find_duplicates(modalities: Sequence[Modality], distances: Sequence[Floats])
                 same &= _within(squared_distances(modality.standardised_kernel()), ALIKE_THROUGHOUT)
             pairs.append(np.argwhere(same))
     return np.unique(np.concatenate(pairs), axis=0)
-
-
-def join_pairs(codes: Ints, pairs: Ints) -> Ints:
-    """The codes, from 0, with those of each pair of rows made one."""
-    codes = codes.copy()
-    for first, second in pairs:
-        if codes[first] != codes[second]:
-            codes[codes == codes[second]] = codes[first]
-    return combine(codes)
 
 
 def group_duplicates(samples: Samples, pairs: Ints) -> Samples:

@@ -1,17 +1,29 @@
 """Small tools for integer codes that put samples into groups."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 
 
-def combine(*columns: Ints | Floats) -> Ints:
-    """One code for each distinct combination of values, numbered from 0 by first appearance."""
+def sorted_codes(*columns: Sequence[str] | Ints | Floats) -> Ints:
+    """(N,) a code for each combination of values, numbered in sorted order.
+
+    Folds and shuffles follow these numbers, so unlike those of `combine` they must not
+    depend on the order of the rows.
+    """
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        values = np.unique(column, return_inverse=True)[1]
-        _, first, codes = np.unique(codes * len(codes) + values, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[codes]
+        ranks = np.unique(np.asarray(column), return_inverse=True)[1]
+        codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
+    return codes
+
+
+def combine(*columns: Ints | Floats) -> Ints:
+    """One code for each distinct combination of values, numbered from 0 by first appearance."""
+    codes = sorted_codes(*columns)
+    return np.argsort(np.argsort(first_rows(codes)))[codes]
 
 
 def first_rows(codes: Ints) -> Ints:
@@ -35,3 +47,19 @@ def group_means(codes: Ints, values: Floats) -> Floats:
 def same_partition(first: Ints, second: Ints) -> bool:
     """Whether two codings make the same groups."""
     return np.array_equal(combine(first), combine(second))
+
+
+def join_pairs(codes: Ints, pairs: Ints) -> Ints:
+    """The codes, from 0, with those of each pair of rows made one."""
+    codes = codes.copy()
+    for first, second in pairs:
+        if codes[first] != codes[second]:
+            codes[codes == codes[second]] = codes[first]
+    return combine(codes)
+
+
+def link_rows(codes: Ints) -> Ints:
+    """(k, 2) pairs that link the first row with each code to the others."""
+    first = first_rows(codes := combine(codes))[codes]
+    others = np.flatnonzero(first != np.arange(len(codes)))
+    return np.column_stack([first[others], others])

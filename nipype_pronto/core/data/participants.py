@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.duplicates import MOST_COPIES
-from nipype_pronto.core.data.groups import combine, constant_within, first_rows
+from nipype_pronto.core.data.groups import constant_within, first_rows
 
 NEAR = 0.6
 """Near-copies lie within this share of their squared distance to any other sample."""
@@ -117,10 +117,3 @@ def _alike(distances: Floats, codes: Ints, limits: Floats) -> Bools:
 def _chance(count: int, expected: float) -> float:
     """A bound on the chance of so many rare events."""
     return float(np.exp(min(np.log((expected + 1e-300) / np.arange(1, count + 1)).sum(), 0)))
-
-
-def link_rows(codes: Ints) -> Ints:
-    """(k, 2) pairs that link the first row with each code to the others."""
-    first = first_rows(codes := combine(codes))[codes]
-    others = np.flatnonzero(first != np.arange(len(codes)))
-    return np.column_stack([first[others], others])

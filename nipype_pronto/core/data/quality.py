@@ -3,7 +3,7 @@
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.data.design_matrix import DesignCoding
+from nipype_pronto.core.data.design_matrix import DesignCoding, orthonormal_basis
 from nipype_pronto.core.data.duplicates import MOST_COPIES, squared_distances, typical_distance
 from nipype_pronto.core.data.groups import group_means
 from nipype_pronto.core.data.samples import Covariate, Samples
@@ -55,21 +55,14 @@ def association(samples: Samples, covariate: Covariate) -> tuple[float, float]:
     from scipy.special import chdtrc
 
     rows = np.arange(len(samples))
-    target = (
-        np.eye(len(samples.classes))[samples.target.astype(int)]
-        if samples.classes
-        else samples.target[:, None]
-    )
-    first = _basis(DesignCoding.fit([covariate], rows).design([covariate], rows)[:, 1:])
-    second = _basis(target - target.mean(axis=0))
+    target = samples.target[:, None]
+    if samples.classes:
+        target = (target == np.arange(len(samples.classes))).astype(float)
+    first = orthonormal_basis(DesignCoding.fit([covariate], rows).design([covariate], rows)[:, 1:])
+    second = orthonormal_basis(target - target.mean(axis=0))
     if not first.size:
         return 0.0, 1.0
     correlations = np.linalg.svd(first.T @ second, compute_uv=False)
     independent = len(samples) if samples.participants is None else len(np.unique(samples.participants))
     statistic = independent * np.sum(correlations**2)
     return float(correlations[0]), float(chdtrc(first.shape[1] * second.shape[1], statistic))
-
-
-def _basis(columns: Floats) -> Floats:
-    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, values > 1e-9 * values[0]]

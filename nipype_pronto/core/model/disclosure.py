@@ -3,7 +3,7 @@
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.data.design_matrix import DesignCoding
+from nipype_pronto.core.data.design_matrix import DesignCoding, orthonormal_basis
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.samples import Samples
 
@@ -31,11 +31,9 @@ def exposed_samples(samples: Samples, counts: Floats | Ints) -> list[str]:
         Their ids, sorted.
     """
     rows = np.arange(len(samples))
-    design = np.column_stack(
-        [DesignCoding.fit(samples.confounds, rows).design(samples.confounds, rows), counts]
-    )
-    vectors, sizes, _ = np.linalg.svd(design - design.mean(axis=0), full_matrices=False)
-    basis, exposed = vectors[:, sizes > 1e-8], np.zeros(len(rows), bool)
+    design = DesignCoding.fit(samples.confounds, rows).design(samples.confounds, rows)
+    design = np.column_stack([design, counts])
+    basis, exposed = orthonormal_basis(design - design.mean(axis=0)), np.zeros(len(rows), bool)
     for codes in (rows, rows if samples.participants is None else combine(samples.participants)):
         members, sums = np.bincount(codes), np.zeros((codes.max() + 1, basis.shape[1]))
         np.add.at(sums, codes, basis)

@@ -8,13 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.design_matrix import exactly_fitted
 from nipype_pronto.errors import InputError, raise_problems
-from nipype_pronto.io.bids.run_regressors import (
-    drift,
-    exactly_fitted,
-    find_confounds_file,
-    read_run_confounds,
-)
+from nipype_pronto.io.bids.run_regressors import drift, find_confounds_file, read_run_confounds
 from nipype_pronto.io.bids.timing import Timing, read_timing
 from nipype_pronto.io.spaces import count_volumes
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Floats
+from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.bids.timing import Timing, bids_parts
-from nipype_pronto.io.store.nuisance import orthonormal_basis
 from nipype_pronto.io.study.cells import listing
 from nipype_pronto.io.study.tables import read_table
 
@@ -25,11 +24,6 @@ def drift(timing: Timing, detrend: str) -> Floats:
         return np.cos(np.pi * np.outer(times + timing.tr / 2, orders) / (times[-1] + timing.tr))
     degree = {"none": 0, "linear": 1, "polynomial": max(2, 1 + int(seconds / SECONDS_PER_DEGREE))}[detrend]
     return np.polynomial.legendre.legvander(2 * times / times[-1] - 1, degree)
-
-
-def exactly_fitted(regressors: Floats) -> Bools:
-    """The volumes that (volumes, k) regressors fit whatever their values, as a spike fits its own."""
-    return np.sum(orthonormal_basis(regressors) ** 2, axis=1) > 1 - 1e-6
 
 
 def find_confounds_file(image: Path) -> Path:

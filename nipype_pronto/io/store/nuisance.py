@@ -17,14 +17,6 @@ ROUNDING = 1e-12
 """A residual with less than this share of a feature's sum of squares is rounding error."""
 
 
-def orthonormal_basis(regressors: Floats) -> Floats:
-    """(T, rank): a basis of the regressors' span, whatever their units."""
-    lengths = np.linalg.norm(regressors, axis=0)
-    scaled = regressors[:, lengths > 0].astype(np.float64) / lengths[lengths > 0]
-    basis, singular, _ = np.linalg.svd(scaled, full_matrices=False)
-    return basis[:, singular > 1e-10]
-
-
 def residuals(
     chunks: Iterable[Values], basis: Floats, volumes: Sequence[int], scratch: Path | None
 ) -> Iterator[Floats]:

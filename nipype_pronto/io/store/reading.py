@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.design_matrix import orthonormal_basis
 from nipype_pronto.core.parallel import ordered_map, thread_count
 from nipype_pronto.core.progress import counter
 from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.spaces.base import Reader, Space, Values, remark_notes
 from nipype_pronto.io.spaces.columns import ColumnSpace
-from nipype_pronto.io.store.nuisance import orthonormal_basis, residuals
+from nipype_pronto.io.store.nuisance import residuals
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 
 PROGRESS = "Reading images"

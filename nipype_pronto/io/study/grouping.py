@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.data.groups import constant_within
+from nipype_pronto.core.data.groups import constant_within, join_pairs, link_rows, sorted_codes
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode
 from nipype_pronto.io.study.covariates import names_sites
 
@@ -27,19 +27,6 @@ SHORTEST_REST = 10.0
 """A gap of this many seconds ends a block. Shorter ones lie between the trials of one block."""
 MOST_WORDS = 12
 _WORD = re.compile(r"[^\W_]+")
-
-
-def sorted_codes(*columns: Sequence[str] | Ints) -> Ints:
-    """(N,) a code for each combination of values, numbered in sorted order.
-
-    Folds and shuffles follow these numbers, so unlike those of `core.data.groups.combine` they must not
-    depend on the order of the rows.
-    """
-    codes = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        ranks = np.unique(np.asarray(column), return_inverse=True)[1]
-        codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
-    return codes
 
 
 def participant_codes(ids: Sequence[str]) -> Ints:
@@ -150,7 +137,9 @@ def choose_groups(
         name = table.header[column]
         groups = encode(table.cells[column])[0]
         if participants is not None and participants.any():
-            count, groups = groups.max(), _merge_groups(groups, participants)
+            # Joined in sorted order, so that the new codes do not depend on the order of the rows.
+            count, order = groups.max(), np.argsort(groups)
+            groups[order] = join_pairs(groups[order], link_rows(participants[order]))
             if groups.max() < count:
                 log.notes.append(f"Values of {name!r} that share a participant form one group.")
         if not groups.any():
@@ -165,12 +154,3 @@ def choose_groups(
             log.notes.append(f"Each of the {codes.max() + 1} {unit} stays within one fold.")
             return codes
     return None
-
-
-def _merge_groups(groups: Ints, participants: Ints) -> Ints:
-    """(N,) the connected components of the graph in which each row joins its group to its participant."""
-    from scipy.sparse import coo_array, csgraph
-
-    people = participants + groups.max() + 1
-    graph = coo_array((np.ones(len(groups)), (groups, people)), shape=(people.max() + 1,) * 2)
-    return sorted_codes(csgraph.connected_components(graph, directed=False)[1][groups])

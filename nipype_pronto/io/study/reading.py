@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.dependence import with_blocks
-from nipype_pronto.core.data.groups import combine
+from nipype_pronto.core.data.groups import combine, sorted_codes
 from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.data.time_series import is_block_design
 from nipype_pronto.errors import InputError, raise_problems
@@ -230,7 +230,7 @@ def _with_design(
     samples = replace(
         samples,
         groups=groups,
-        strata=grouping.sorted_codes(*strata) if strata else None,
+        strata=sorted_codes(*strata) if strata else None,
         folds=folds,
         fold_names=fold_names,
         weights=None if roles.weights is None else covariates.read_weights(table, roles.weights, log),

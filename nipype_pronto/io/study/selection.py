@@ -9,19 +9,14 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Ints
+from nipype_pronto.core.data.groups import sorted_codes
 from nipype_pronto.core.data.samples import RowOrder
 from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.bids.events import read_runs
 from nipype_pronto.io.bids.timing import read_timing
 from nipype_pronto.io.spaces import count_volumes
 from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, ReadingLog, Table, encode, listing, recode
-from nipype_pronto.io.study.grouping import (
-    label_blocks,
-    participant_codes,
-    run_column,
-    sorted_codes,
-    table_runs,
-)
+from nipype_pronto.io.study.grouping import label_blocks, participant_codes, run_column, table_runs
 from nipype_pronto.io.study.locate import PathPattern, locate, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
