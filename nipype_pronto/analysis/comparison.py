@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.core.data.groups import combine
-from nipype_pronto.core.validation.comparison import Difference, Predicted, compare
+from nipype_pronto.core.validation.comparison import Difference, Predictions, compare
 from nipype_pronto.errors import InputError, listed, raise_problems
-from nipype_pronto.io.results.predictions import read_decisions
+from nipype_pronto.io.results.predictions import parse_predictions
 from nipype_pronto.io.saved import Results
 
 MOST_IDS_LISTED = 3
@@ -28,8 +27,7 @@ class Run:
     """Each sample's id and label."""
     folds: Ints
     """(R, N)."""
-    units: Ints
-    predicted: Predicted
+    predicted: Predictions
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
         if (mismatch := _mismatch(first, run))
     )
     # The user's own folds may be sites or sessions, whose samples share more than chance would have it.
-    groupings = [run.units for run in runs]
+    groupings = [run.predicted.units for run in runs]
     groupings += [run.folds[0] for run in runs if run.summary["folds"]["scheme"] == "given"]
     n_folds, repeats = int(first.folds.max()) + 1, len(first.folds)
     differences = compare([run.predicted for run in runs], list(np.unique(groupings, axis=0)), n_folds)
@@ -87,21 +85,15 @@ def _read_run(folder: Path, name: str) -> Run:
 
 def _arrange(name: str, summary: dict[str, Any], table: dict[str, list[str]]) -> Run:
     classes, count = summary["classes"], summary["n_samples"]
-    columns = {key: np.reshape(cells, (-1, count)) for key, cells in table.items()}
-    observed = table["observed"][:count]
-    labelled = list(zip(next(iter(table.values())), observed, strict=False))
-    folds = np.array([_number_by_members(names, labelled) for names in columns["fold"]])
+    labelled = list(zip(next(iter(table.values())), table["observed"][:count], strict=False))
+    folds = np.array([_number_by_members(row, labelled) for row in np.reshape(table["fold"], (-1, count))])
     order = sorted(range(count), key=lambda row: (labelled[row], folds[:, row].tolist()))
-    target = np.array([classes.index(label) for label in observed] if classes else observed, float)
-    decisions, offsets = read_decisions(table, classes, count)
+    found = parse_predictions(table, summary, np.array(order))
     if len(classes) > 2:
         # Rounding can tie the classes. The one that was predicted still wins.
-        chosen = columns["predicted"][:, None] == np.array(classes)[:, None]
-        decisions = np.where(chosen, np.nextafter(decisions, np.inf), decisions)
-    scores = {key: np.nan if value is None else value for key, value in summary["scores"].items()}
-    predicted = Predicted(target[order], decisions[..., order], len(classes), scores, offsets[..., order])
-    units = combine(columns["unit"][0, order].astype(int))
-    return Run(name, summary, [labelled[row] for row in order], folds[:, order], units, predicted)
+        chosen = np.reshape(table["predicted"], (-1, 1, count))[..., order] == np.array(classes)[:, None]
+        np.nextafter(found.decisions, np.inf, out=found.decisions, where=chosen)
+    return Run(name, summary, [labelled[row] for row in order], folds[:, order], found)
 
 
 def _number_by_members(names: Sequence[str], labelled: list[tuple[str, str]]) -> list[int]:

@@ -1,14 +1,13 @@
 """The saved predictions as arrays, and the uncertainty of their scores."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.data.groups import combine, constant_within, group_means
-from nipype_pronto.core.validation.scores import compute_scores, predictions, recalls
-from nipype_pronto.io.results.predictions import NORMAL_95, read_decisions
+from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.data.groups import constant_within, group_means
+from nipype_pronto.core.validation.comparison import Predictions
+from nipype_pronto.core.validation.scores import predictions, recalls
+from nipype_pronto.io.results.predictions import NORMAL_95, parse_predictions
 from nipype_pronto.io.saved import Results
 
 RESAMPLES = 1000
@@ -16,53 +15,13 @@ FEWEST_UNITS = 5
 Interval = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """The N samples that have a label, over R repeats."""
-
-    classes: list[str]
-    target: Floats
-    decisions: Floats
-    """(R, C, N)."""
-    units: Ints
-    """The independent group of each sample, from 0."""
-    probabilities: Floats | None = None
-    """(classes, N), in the first repeat."""
-    sd: Floats | None = None
-    """(N,) predictive SDs, in the first repeat."""
-    offsets: Floats | None = None
-    """(R, 1, N), for the correlation. Those of classes are already taken from `decisions`."""
-
-    @property
-    def n_units(self) -> int:
-        return int(self.units.max()) + 1
-
-
 def read_predictions(results: Results) -> Predictions | None:
     """The rows of `predictions.tsv` that have a label, or None if there are none."""
-    table, classes = results.table("predictions"), results.summary["classes"]
-    if not table or not results.summary["scores"]:
+    table, summary = results.table("predictions"), results.summary
+    if not table or not summary["scores"]:
         return None
-    count = results.summary["n_samples"]
-    observed = table["observed"][:count]
-    known = np.array([cell != "n/a" for cell in observed])
-    target = np.array([classes.index(one) if classes else float(one) for one in np.array(observed)[known]])
-
-    def numbers(*columns: str) -> Floats:
-        values = np.array([table[name] for name in columns], float).reshape(len(columns), -1, count)
-        return values.swapaxes(0, 1)[..., known]
-
-    decisions, offsets = (one[..., known] for one in read_decisions(table, classes, count))
-    stated = [f"probability_{name}" for name in classes]
-    return Predictions(
-        classes,
-        target.astype(float),
-        decisions - offsets if classes else decisions,
-        combine(np.array(table["unit"][:count])[known]),
-        numbers(*stated)[0] if stated and stated[0] in table else None,
-        numbers("sd")[0, 0] if "lower" in table else None,
-        None if classes else offsets,
-    )
+    labelled = np.array(table["observed"][: summary["n_samples"]]) != "n/a"
+    return parse_predictions(table, summary, np.flatnonzero(labelled))
 
 
 def score_intervals(predicted: Predictions) -> dict[str, Interval]:
@@ -75,7 +34,7 @@ def score_intervals(predicted: Predictions) -> dict[str, Interval]:
         return {}
     count = predicted.n_units
     tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
-    draws = [_scores(predicted, rows) for rows in _resamples(predicted, predicted.units)]
+    draws = [_scores(predicted, rows) for rows in _resamples(predicted)]
     intervals = {}
     for name, observed in _scores(predicted, np.arange(len(predicted.target))).items():
         values = np.array([draw[name] for draw in draws])
@@ -92,9 +51,9 @@ def score_intervals(predicted: Predictions) -> dict[str, Interval]:
     return intervals
 
 
-def _resamples(predicted: Predictions, units: Ints) -> list[Ints]:
+def _resamples(predicted: Predictions) -> list[Ints]:
     """Rows of each resample. Where units have one class each, the classes keep their number of units."""
-    kinds: Floats = np.zeros(predicted.n_units)
+    units, kinds = predicted.units, np.zeros(predicted.n_units)
     if predicted.classes and constant_within(units, predicted.target).all():
         kinds = group_means(units, predicted.target)
     rng, times = np.random.default_rng(0), np.empty((RESAMPLES, predicted.n_units), np.int64)
@@ -106,12 +65,12 @@ def _resamples(predicted: Predictions, units: Ints) -> list[Ints]:
 
 
 def _scores(predicted: Predictions, rows: Ints) -> dict[str, float]:
-    decisions, n_classes = predicted.decisions.take(rows, axis=2), len(predicted.classes)
-    target = np.broadcast_to(predicted.target[rows], (len(decisions), len(rows)))
-    if n_classes > 2:  # An AUC for each class and resample would take too long.
-        return {"balanced_accuracy": recalls(target, predictions(decisions, n_classes), n_classes).mean()}
-    offsets = None if predicted.offsets is None else predicted.offsets.take(rows, axis=2)
-    return {name: one.mean() for name, one in compute_scores(target, decisions, n_classes, offsets).items()}
+    if (n_classes := len(predicted.classes)) <= 2:
+        return predicted.scores(rows)
+    # An AUC for each class and resample would take too long.
+    guesses = predictions(predicted.decisions.take(rows, axis=2), n_classes)
+    target = np.broadcast_to(predicted.target[rows], guesses.shape)
+    return {"balanced_accuracy": recalls(target, guesses, n_classes).mean()}
 
 
 def _effective_size(predicted: Predictions, codes: Ints, name: str) -> float:

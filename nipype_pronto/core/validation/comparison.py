@@ -21,31 +21,36 @@ ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
-class Predicted:
-    """One model's out-of-fold predictions, for R repeats and C contrasts."""
+class Predictions:
+    """One model's predictions for the N samples that have a label, over R repeats and C contrasts."""
 
+    classes: list[str]
     target: Floats
     """(N,)."""
     decisions: Floats
-    """(R, C, N)."""
-    n_classes: int
+    """(R, C, N). Those of classes are less their `fold_offsets`."""
+    units: Ints
+    """(N,) the independent group of each sample, from 0."""
+    offsets: Floats | None = None
+    """(R, 1, N) `fold_offsets` of a number, for its correlation."""
+    probabilities: Floats | None = None
+    """(classes, N), in the first repeat."""
+    sd: Floats | None = None
+    """(N,) predictive SDs, in the first repeat."""
     reported: dict[str, float] | None = None
     """The scores from before the decisions were saved. Rounding can make ties, which move an AUC."""
-    offsets: Floats | None = None
-    """(R, C, N), from `fold_offsets`."""
 
-    def scores(self, rows: Ints | slice = slice(None)) -> dict[str, float]:
+    @property
+    def n_units(self) -> int:
+        return int(self.units.max()) + 1
+
+    def scores(self, rows: Ints) -> dict[str, float]:
         """The pooled scores of some rows, averaged over repeats."""
-        decisions = self.decisions[..., rows]
+        decisions = self.decisions.take(rows, axis=2)
         target = np.broadcast_to(self.target[rows], decisions.shape[::2])
-        offsets = None if self.offsets is None else self.offsets[..., rows]
-        scores = compute_scores(target, decisions, self.n_classes, offsets)
+        offsets = None if self.offsets is None else self.offsets.take(rows, axis=2)
+        scores = compute_scores(target, decisions, len(self.classes), offsets)
         return {name: float(values.mean()) for name, values in scores.items()}
-
-    def scores_without_each(self, units: Ints) -> Floats:
-        """(scores, units)."""
-        rests = (np.flatnonzero(units != unit) for unit in np.unique(units))
-        return np.array([list(self.scores(rows).values()) for rows in rests]).T
 
 
 @dataclass(frozen=True)
@@ -64,15 +69,15 @@ class Difference:
     p_holm: float
 
 
-def compare(models: Sequence[Predicted], groupings: Sequence[Ints], n_folds: int) -> list[Difference]:
+def compare(models: Sequence[Predictions], groupings: Sequence[Ints], n_folds: int) -> list[Difference]:
     """Every pair of models under each score, the leading score first.
 
     Each grouping, (N,), divides the samples into units that may be independent. Where there are several,
     the widest interval and the largest p-value stand.
     """
-    whole = [model.reported or model.scores() for model in models]
+    whole = [model.reported or model.scores(np.arange(len(model.target))) for model in models]
     partial = [
-        [model.scores_without_each(units) for model in models] for units in groupings if np.ptp(units) > 0
+        [_scores_without_each(model, units) for model in models] for units in groupings if np.ptp(units) > 0
     ]
     pairs, found = list(combinations(range(len(models)), 2)), []
     for index, name in enumerate(whole[0]):
@@ -82,7 +87,7 @@ def compare(models: Sequence[Predicted], groupings: Sequence[Ints], n_folds: int
             noise = ROUNDING * max(abs(one), abs(other))
             # Holding samples out moves the training mean away from them, which can take a model with no
             # signal far below chance. That is no evidence, so the scores must also differ when raised to it.
-            raised = np.maximum([one, other], _chance(name, models[0].n_classes))
+            raised = np.maximum([one, other], _chance(name, len(models[0].classes)))
             gaps = [0.0 if abs(gap) <= noise else float(gap) for gap in (one - other, raised[0] - raised[1])]
             tests = [
                 _test(gaps[1], rests[first][index] - rests[second][index], n_folds, noise)
@@ -102,6 +107,12 @@ def holm(pvalues: Floats) -> Floats:
     order = np.argsort(pvalues)
     adjusted = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
+def _scores_without_each(model: Predictions, units: Ints) -> Floats:
+    """(scores, units)."""
+    rests = (np.flatnonzero(units != unit) for unit in np.unique(units))
+    return np.array([list(model.scores(rows).values()) for rows in rests]).T
 
 
 def _chance(score: str, n_classes: int) -> float:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.validation.comparison import Predictions
 from nipype_pronto.core.validation.scores import class_aucs, confusion_matrix, predictions, recalls
 
 NORMAL_95 = 1.959963984540054
@@ -72,6 +74,24 @@ def read_decisions(table: dict[str, list[str]], classes: Sequence[str], count: i
     decisions = numbers("decision")
     has_offsets = _contrast_columns("offset", classes)[0] in table
     return decisions, numbers("offset") if has_offsets else np.zeros_like(decisions)
+
+
+def parse_predictions(table: dict[str, list[str]], summary: dict[str, Any], rows: Ints) -> Predictions:
+    """Some labelled rows of a table of predictions, given what `results.json` holds."""
+    classes, count = summary["classes"], summary["n_samples"]
+    observed = np.array(table["observed"])[rows]
+    decisions, offsets = (one[..., rows] for one in read_decisions(table, classes, count))
+    stated = [table[column] for name in classes if (column := f"probability_{name}") in table]
+    return Predictions(
+        classes,
+        np.array([classes.index(label) for label in observed] if classes else observed, float),
+        decisions - offsets if classes else decisions,
+        combine(np.array(table["unit"])[rows]),
+        None if classes else offsets,
+        np.array(stated, float)[:, rows] if stated else None,
+        np.array(table["sd"], float)[rows] if "lower" in table else None,
+        {name: np.nan if value is None else value for name, value in summary["scores"].items()},
+    )
 
 
 def _contrast_columns(stem: str, classes: Sequence[str]) -> list[str]:

@@ -10,10 +10,10 @@ from scipy.special import ndtri
 from sklearn.metrics import roc_curve
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.validation.comparison import Predictions
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.figures.files import FigureWriter, SavedFigure
 from nipype_pronto.report.figures.style import BLUE, COLOURS, GREY, RED, chart, label, legend
-from nipype_pronto.report.predictions import Predictions
 from nipype_pronto.report.text.names import SCORE_NAMES, number
 
 MOST_VECTOR_POINTS = 500

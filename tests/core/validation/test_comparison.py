@@ -7,7 +7,7 @@ import pytest
 from analyses import analysis_of, samples_of, validate, within_sampling_error
 from scipy import stats
 
-from nipype_pronto.core.validation.comparison import Predicted, compare, holm
+from nipype_pronto.core.validation.comparison import Predictions, compare, holm
 
 DESIGNS = {
     "10-fold": {},
@@ -15,6 +15,10 @@ DESIGNS = {
     "leave-one-out": {"folds": "loo"},
     "grouped": {"scans": 3},
 }
+
+
+def predicted(target, decisions, n_classes):
+    return Predictions(list("abc"[:n_classes]), target, decisions, np.arange(len(target)))
 
 
 def simulated_pvalues(seed, machine, effects, n=60, p=100, scans=1, **validation):
@@ -28,7 +32,7 @@ def simulated_pvalues(seed, machine, effects, n=60, p=100, scans=1, **validation
         X = rng.standard_normal((n, p))[people] + np.outer(signal, np.full(p, effect / np.sqrt(p)))
         X += 0.5 * rng.standard_normal((n, p)) * (scans > 1)
         found = validate(analysis_of(X, samples, machine=machine), seed=seed, **validation)
-        models.append(Predicted(samples.target, found.decisions, len(samples.classes)))
+        models.append(predicted(samples.target, found.decisions, len(samples.classes)))
     return np.array([one.p for one in compare(models, [people], len(found.folds.names))])
 
 
@@ -52,7 +56,7 @@ def test_leave_one_out_is_the_corrected_t_test_on_losses():
     rng = np.random.default_rng(0)
     target = rng.standard_normal(40)
     guesses = target + rng.standard_normal((2, 40)) * [[0.5], [1]]
-    found = compare([Predicted(target, one[None, None], 0) for one in guesses], [np.arange(40)], 40)
+    found = compare([predicted(target, one[None, None], 0) for one in guesses], [np.arange(40)], 40)
     mae = next(one for one in found if one.score == "mae")
     losses = np.subtract(*np.abs(guesses - target))
     error = np.sqrt((2 / 40 + 1 / 39) * losses.var(ddof=1))
@@ -63,15 +67,15 @@ def test_leave_one_out_is_the_corrected_t_test_on_losses():
 def test_copied_repeats_and_scans_add_no_evidence():
     rng = np.random.default_rng(1)
     target, decisions = np.arange(30) % 2.0, rng.standard_normal((2, 1, 1, 30))
-    once = compare([Predicted(target, one, 2) for one in decisions], [np.arange(30)], 10)
-    copies = [Predicted(np.tile(target, 3), np.tile(one, (4, 1, 3)), 2) for one in decisions]
+    once = compare([predicted(target, one, 2) for one in decisions], [np.arange(30)], 10)
+    copies = [predicted(np.tile(target, 3), np.tile(one, (4, 1, 3)), 2) for one in decisions]
     again = compare(copies, [np.arange(90), np.arange(90) % 30], 10)
     assert [one.p for one in again] == pytest.approx([one.p for one in once])
 
 
 def test_differences_with_no_variance_have_a_p_value_and_no_interval():
     target = np.arange(20) % 2.0
-    right, wrong = (Predicted(target, sign * (0.5 - target)[None, None], 2) for sign in (1, -1))
+    right, wrong = (predicted(target, sign * (0.5 - target)[None, None], 2) for sign in (1, -1))
     same, opposite, _ = compare([right, right, wrong], [np.arange(20)], 10)[:3]
     assert (same.difference, same.p, opposite.difference) == (0, 1, 1)
     assert 2.0**-19 < opposite.p < 0.05
@@ -81,7 +85,7 @@ def test_differences_with_no_variance_have_a_p_value_and_no_interval():
 def test_falling_below_chance_is_no_evidence():
     """Left out in turn, the training mean correlates at -1 with the target."""
     target, noise = np.random.default_rng(0).standard_normal((2, 60))
-    models = [Predicted(target, values[None, None], 0) for values in ((target.sum() - target) / 59, noise)]
+    models = [predicted(target, values[None, None], 0) for values in ((target.sum() - target) / 59, noise)]
     r = compare(models, [np.arange(60)], 60)[1]
     assert r.first_score == pytest.approx(-1)
     assert r.lower < r.difference < 0 < r.upper
@@ -90,7 +94,7 @@ def test_falling_below_chance_is_no_evidence():
 
 def test_an_undefined_score_has_no_p_value():
     target = np.arange(12.0)
-    models = [Predicted(target, values[None, None], 0) for values in (np.ones(12), target**2)]
+    models = [predicted(target, values[None, None], 0) for values in (np.ones(12), target**2)]
     assert [one.score for one in compare(models, [np.arange(12)], 4) if np.isnan(one.p_holm)] == ["r"]
 
 
