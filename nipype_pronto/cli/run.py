@@ -7,10 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nipype_pronto.analysis.sizing import (
-    available_memory_gb,
-    check_disk,
-)
+from nipype_pronto.analysis.sizing import available_memory_gb, check_disk
 from nipype_pronto.analysis.study import check_study
 from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.progress import progress_display
@@ -21,42 +18,27 @@ from nipype_pronto.interfaces.base import leaves
 from nipype_pronto.io.folders import check_outside
 from nipype_pronto.io.results.publish import check_destination, check_inputs_stay, publishing
 from nipype_pronto.io.store.stamps import files_read, sample_files
-from nipype_pronto.settings import (
-    ModelSettings,
-    TableSettings,
-    TaskSettings,
-    ValidationSettings,
-    names,
-)
+from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, names
 from nipype_pronto.workflows import Resources, init_analysis_wf, run_workflow
 from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME, PLUGINS, check_plugin
 
 DEFAULT_WORK = ".nipype_pronto/work"
 NAME = "analysis"
 FILES = ("table", "mask", "atlas", "atlas_labels", "mesh")
+SETTINGS = (TableSettings, TaskSettings, ModelSettings, ValidationSettings)
 LOCAL_PLUGINS = ("Linear", "MultiProc")
 
 
 def main(arguments: Namespace) -> None:
-    keys = [
-        *FILES,
-        "mask_threshold",
-        *(
-            name
-            for record in (TableSettings, TaskSettings, ModelSettings, ValidationSettings)
-            for name in names(record)
-        ),
-    ]
+    keys = [*FILES, "mask_threshold", *(name for record in SETTINGS for name in names(record))]
     options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     work_dir = arguments.work_dir or arguments.out / DEFAULT_WORK
-    arguments.plugin = {name.lower(): name for name in PLUGINS}.get(
-        arguments.plugin.lower(), arguments.plugin
-    )
+    spellings = {name.lower(): name for name in PLUGINS}
+    arguments.plugin = spellings.get(arguments.plugin.lower(), arguments.plugin)
     check_plugin(arguments.plugin, arguments.plugin_args)
     study, size = check_study(options)
-    inputs = [str(path) for name in FILES for path in leaves(options.get(name, []))] + sample_files(
-        study.modalities
-    )
+    inputs = [str(path) for name in FILES for path in leaves(options.get(name, []))]
+    inputs += sample_files(study.modalities)
     resources = Resources(arguments.shards, _threads(arguments), size)
     _check_memory(arguments, resources, options)
     check_destination(arguments.out)

@@ -13,7 +13,7 @@ from typing import Any
 from nipype_pronto.errors import ProntoError
 from nipype_pronto.execution.jobs import POLL_SECONDS, Job
 from nipype_pronto.execution.nipype_internals import logger
-from nipype_pronto.execution.schedulers import SCHEDULERS, SchedulerError
+from nipype_pronto.execution.schedulers import SCHEDULERS
 from nipype_pronto.io.folders import write_whole
 
 # In a run's job folder for as long as the scheduler may hold jobs of that run.
@@ -65,7 +65,7 @@ class Cluster:
                     self.folder / SUBMITTED, json.dumps({"kind": self.kind, "folder": str(self.folder)})
                 )
             number = self.scheduler.submit(job, title, "\n".join(map(shlex.join, commands)), after)
-        except SchedulerError as error:
+        except ProntoError as error:
             raise ProntoError(f"Node {job.name} could not be submitted to {self.kind}. {error}") from error
         logger.info("Submitted node %s as job %s. Log: %s", job.name, number, job.log)
         self.numbers[job.outcome] = number
@@ -80,7 +80,7 @@ class Cluster:
         self.asked = now
         try:
             self.listed, self.answered = self.scheduler.list_jobs(self.folder.name), now
-        except SchedulerError as error:
+        except ProntoError as error:
             logger.warning("%s", error)
             if now - self.answered > OUTAGE_SECONDS:
                 raise
@@ -119,7 +119,7 @@ def cancel_jobs(folder: Path) -> None:
             saved.unlink()  # A job that starts after all then has nothing to run.
         try:
             _empty_queue(submitted["kind"], folder.name)
-        except SchedulerError as error:
+        except ProntoError as error:
             raise ProntoError(
                 f"An earlier run may still have {submitted['kind']} jobs named {folder.name}-*, and they "
                 f"could not be cancelled. {error}\nOnce they have ended, delete {record} and run again."
@@ -132,7 +132,7 @@ def _empty_queue(kind: str, prefix: str) -> None:
     while numbers := list(scheduler.list_jobs(prefix)):
         waited = time.monotonic() - started
         if waited > CANCEL_SECONDS:
-            raise SchedulerError(f"Still in the queue: {', '.join(numbers)}.")
-        with suppress(SchedulerError):  # A job may have ended since the listing.
+            raise ProntoError(f"Still in the queue: {', '.join(numbers)}.")
+        with suppress(ProntoError):  # A job may have ended since the listing.
             scheduler.cancel(numbers)
         time.sleep(POLL_SECONDS + waited / 4)

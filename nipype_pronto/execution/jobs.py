@@ -10,12 +10,7 @@ from pathlib import Path
 from nipype import Node
 
 from nipype_pronto.core.parallel import limit_threads
-from nipype_pronto.execution.nipype_internals import (
-    discard_damaged_results,
-    logger,
-    nipype_contained,
-    traceback_of,
-)
+from nipype_pronto.execution.nipype_internals import logger, nipype_contained, run_node, traceback_of
 from nipype_pronto.io.folders import write_whole
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -61,8 +56,7 @@ def run_job(job: Job) -> None:
     traceback = ""
     with nipype_contained(job.log), limit_threads(job.node.n_procs):
         try:
-            discard_damaged_results(job.node)
-            job.node.run()
+            run_node(job.node)
         except Exception as error:
             logger.exception("Node %s failed.", job.name)
             traceback = traceback_of(error)

@@ -69,21 +69,31 @@ def node_name(node: Node) -> str:
     return path + "".join(f"[{value.lstrip('_')}]" for value in node.parameterization or [])
 
 
-def result_file(node: Node) -> Path:
+def _result_file(node: Node) -> Path:
     """Where Nipype keeps the node's outputs."""
     return Path(node.output_dir()) / f"result_{node.name}.pklz"
 
 
-def is_up_to_date(node: Node) -> bool:
-    """Whether the node's folder holds an intact result for its present inputs."""
-    discard_damaged_results(node)
+def run_node(node: Node) -> None:
+    """Run the node, unless its folder holds an intact result for its present inputs."""
+    _discard_damaged_results(node)
+    node.run()
+
+
+def reuse_result(node: Node) -> bool:
+    """Whether the node's folder holds an intact result for its present inputs. Any other is removed."""
+    _discard_damaged_results(node)
     forced = node.interface.always_run if node.overwrite is None else node.overwrite
-    return not forced and all(node.is_cached())
+    if not forced and all(node.is_cached()):
+        return True
+    # Were this run killed, the old result would otherwise be reused with files that have changed.
+    _result_file(node).unlink(missing_ok=True)
+    return False
 
 
-def discard_damaged_results(node: Node) -> None:
+def _discard_damaged_results(node: Node) -> None:
     """Make the node run again if its result is cut short or names files that are gone."""
-    result = result_file(node)
+    result = _result_file(node)
     items = list(result.parent.glob("mapflow/*/result_*.pklz")) if isinstance(node, MapNode) else []
     for path in filter(Path.exists, [*items, result]):
         try:

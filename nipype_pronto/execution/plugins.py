@@ -18,13 +18,7 @@ from nipype_pronto.errors import ProntoError
 from nipype_pronto.execution.cluster import Cluster
 from nipype_pronto.execution.failures import node_error, reporting_failure
 from nipype_pronto.execution.jobs import POLL_SECONDS, Job, Watcher, read_outcome
-from nipype_pronto.execution.nipype_internals import (
-    discard_damaged_results,
-    estimate_memory,
-    is_up_to_date,
-    node_name,
-    result_file,
-)
+from nipype_pronto.execution.nipype_internals import estimate_memory, node_name, reuse_result, run_node
 from nipype_pronto.execution.workers import Workers
 from nipype_pronto.interfaces.base import PROGRESS_FILE, InputSpec, leaves
 from nipype_pronto.io.folders import check_outside
@@ -45,8 +39,7 @@ class SerialPlugin(PluginBase):
                 _limit_cores(node, self.nprocs)
                 self.running = {node_name(node): Path(node.output_dir())}
                 with reporting_failure(node_name(node), self.log):
-                    discard_damaged_results(node)
-                    node.run()
+                    run_node(node)
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
@@ -129,10 +122,8 @@ class JobPlugin(PluginBase):
 
     def _plan(self, name: str, node: Node) -> list[Job]:
         """The jobs that a node with finished feeders still needs."""
-        if is_up_to_date(node):
+        if reuse_result(node):
             return []
-        # Were this run killed, the old result would otherwise be reused with files that have changed.
-        result_file(node).unlink(missing_ok=True)
         if isinstance(node, MapNode):
             items = enumerate(node.get_subnodes())
             return [job for index, item in items for job in self._plan(f"{name}[{index}]", item)]

@@ -19,10 +19,6 @@ COMMAND_SECONDS = 300
 LEAST_MEMORY_GB = 1.0
 
 
-class SchedulerError(ProntoError):
-    """A scheduler's command refused, or gave no answer."""
-
-
 def _call(command: list[str], script: str = "") -> str:
     # These variables filter what SLURM lists and cancels.
     environment = {
@@ -33,9 +29,9 @@ def _call(command: list[str], script: str = "") -> str:
             command, input=os.fsencode(script), capture_output=True, env=environment, timeout=COMMAND_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise SchedulerError(f"{command[0]} could not be run: {error}") from error
+        raise ProntoError(f"{command[0]} could not be run: {error}") from error
     if done.returncode:
-        raise SchedulerError(
+        raise ProntoError(
             f"{command[0]} said: {(done.stderr or done.stdout).decode(errors='replace').strip()}"
         )
     return done.stdout.decode(errors="replace")
@@ -156,7 +152,7 @@ class GridEngine(Scheduler):
     def list_jobs(self, prefix: str) -> dict[str, str]:
         listing = _call(["qstat", "-xml"])
         if "</job_info>" not in listing:
-            raise SchedulerError(f"qstat said: {listing.strip()}")
+            raise ProntoError(f"qstat said: {listing.strip()}")
         jobs = {}
         for job in ElementTree.fromstring(listing).iter("job_list"):
             if job.findtext("JB_name", "").startswith(prefix):
@@ -173,7 +169,7 @@ def _job_number(answer: str) -> str:
     """The job's number in the answer to a submission, around which sites may print notices."""
     numbers = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)
     if not numbers:
-        raise SchedulerError(f"The scheduler gave no job number, but: {answer.strip()}")
+        raise ProntoError(f"The scheduler gave no job number, but: {answer.strip()}")
     return numbers[-1]
 
 

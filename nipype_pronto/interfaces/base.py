@@ -7,6 +7,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from threading import Lock
@@ -25,7 +26,7 @@ from nipype.interfaces.base import (
 from nipype_pronto.core.parallel import WHOLE, Shard, allocated_cores, limit_threads
 from nipype_pronto.core.progress import listening
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.folders import check_outside
+from nipype_pronto.io.folders import check_outside, write_whole
 from nipype_pronto.io.store.records import (
     RECORD,
     Origin,
@@ -34,7 +35,6 @@ from nipype_pronto.io.store.records import (
     join_lineages,
     load_origin,
     load_record,
-    save_origin,
     save_record,
 )
 from nipype_pronto.io.store.stamps import code_stamp, file_stamps
@@ -144,19 +144,23 @@ def with_settings(record: type[Settings], *only: str) -> Callable[[type[Spec]], 
     return add
 
 
-class ProgressFile:
-    """Tells the runner how far a node is, through a file, which works on a cluster too."""
+@contextmanager
+def _reporting_progress(folder: Path) -> Iterator[None]:
+    """Tell the runner how far the block is, through a file, which works on a cluster too."""
+    path, written, lock = folder / PROGRESS_FILE, time.monotonic(), Lock()
 
-    def __init__(self, folder: Path) -> None:
-        self.path, self.written, self.lock = folder / PROGRESS_FILE, time.monotonic(), Lock()
+    def write(label: str, done: int, total: int) -> None:
+        nonlocal written
+        with lock:
+            if time.monotonic() - written >= PROGRESS_INTERVAL:
+                write_whole(path, json.dumps({"label": label, "done": done, "total": total}))
+                written = time.monotonic()
 
-    def __call__(self, label: str, done: int, total: int) -> None:
-        with self.lock:
-            if time.monotonic() - self.written >= PROGRESS_INTERVAL:
-                draft = self.path.with_suffix(".draft")
-                draft.write_text(json.dumps({"label": label, "done": done, "total": total}))
-                draft.replace(self.path)
-                self.written = time.monotonic()
+    try:
+        with listening(write):
+            yield
+    finally:
+        path.unlink(missing_ok=True)
 
 
 class Interface(SimpleInterface):
@@ -189,23 +193,15 @@ class Interface(SimpleInterface):
         self._digests = self.describe_inputs()
         # MultiProc books one core for a node that does not ask for more.
         threads = given.get("num_threads", 1 if multiprocessing.parent_process() else allocated_cores())
-        progress = ProgressFile(folder)
-        try:
-            with limit_threads(threads), listening(progress):
-                self._results = self.compute(given, folder)
-        finally:
-            progress.path.unlink(missing_ok=True)
+        with limit_threads(threads), _reporting_progress(folder):
+            self._results = self.compute(given, folder)
         files = list(self.inputs.paths("files"))
         for name, output in self._results.items():
-            if (
-                self.output_spec.__base_traits__[name].is_trait_type(Directory)
-                and Path(output, RECORD).exists()
-            ):
+            is_folder = self.output_spec.__base_traits__[name].is_trait_type(Directory)
+            if is_folder and Path(output, RECORD).exists():
                 identity = self.identify(output)
                 own = {} if name == "part" else {name: identity}
-                save_origin(
-                    Origin(identity, lineage | own, self._digests, files, list(records), needs), output
-                )
+                Origin(identity, lineage | own, self._digests, files, list(records), needs).save(output)
         return runtime
 
 

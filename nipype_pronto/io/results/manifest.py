@@ -33,6 +33,27 @@ class Manifest:
         """The files that a new set of this kind takes the place of."""
         return self.files[kind] + (self.files["added"] if kind == "results" else [])
 
+    def save(self, folder: Path) -> None:
+        """Write the manifest, whole or not at all."""
+        content = {key: value for key, value in vars(self).items() if key != "files" and value is not None}
+        write_whole(folder / MANIFEST, json.dumps(self.files | content, indent=1))
+
+    def written_checksums(self, folder: Path) -> dict[str, str]:
+        """What each file held when it was written, where that is known.
+
+        With no checksums on record, a file counts as unchanged if it is no newer than the manifest. A copy of
+        the folder would hide an edit from that test, so a study and prose, which invite edits, never count.
+        """
+        if self.checksums is not None:
+            return self.checksums
+        latest = (folder / MANIFEST).stat().st_mtime + _COPY_SECONDS
+        paths = {name: folder / name for kind in KINDS if kind != "study" for name in self.files[kind]}
+        return {
+            name: checksum(path)
+            for name, path in paths.items()
+            if path.is_file() and path.suffix != ".md" and path.stat().st_mtime <= latest
+        }
+
 
 def checksum(path: Path) -> str:
     """The SHA-256 of a file."""
@@ -63,29 +84,6 @@ def load_manifest(folder: Path) -> Manifest:
     return Manifest(
         {kind: lists[kind] for kind in KINDS}, checksums, kept, lists["incoming"], lists["outgoing"]
     )
-
-
-def save_manifest(manifest: Manifest, folder: Path) -> None:
-    """Write the manifest, whole or not at all."""
-    content = {key: value for key, value in vars(manifest).items() if key != "files" and value is not None}
-    write_whole(folder / MANIFEST, json.dumps(manifest.files | content, indent=1))
-
-
-def written_checksums(manifest: Manifest, folder: Path) -> dict[str, str]:
-    """What each file held when it was written, where that is known.
-
-    With no checksums on record, a file counts as unchanged if it is no newer than the manifest. A copy of the
-    folder would hide an edit from that test, so a study and prose, which invite edits, never count.
-    """
-    if manifest.checksums is not None:
-        return manifest.checksums
-    latest = (folder / MANIFEST).stat().st_mtime + _COPY_SECONDS
-    paths = {name: folder / name for kind in KINDS if kind != "study" for name in manifest.files[kind]}
-    return {
-        name: checksum(path)
-        for name, path in paths.items()
-        if path.is_file() and path.suffix != ".md" and path.stat().st_mtime <= latest
-    }
 
 
 def _is_inside(folder: Path, name: str) -> bool:

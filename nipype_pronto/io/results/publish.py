@@ -14,13 +14,7 @@ from pathlib import Path
 
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.folders import owning
-from nipype_pronto.io.results.manifest import (
-    Manifest,
-    checksum,
-    load_manifest,
-    save_manifest,
-    written_checksums,
-)
+from nipype_pronto.io.results.manifest import Manifest, checksum, load_manifest
 from nipype_pronto.io.store.stamps import files_read
 
 COMPLETE_MARK = "results.json"
@@ -29,10 +23,10 @@ _LOCK = ".nipype_pronto/lock"
 _STAGING = ".nipype_pronto/staging"
 
 
-def check_destination(out_dir: Path, names: Iterable[str] = USUAL_FILES) -> None:
-    """Create the folder, and refuse it if it is unwritable, in use, or has a user's file among `names`."""
+def check_destination(out_dir: Path) -> None:
+    """Create the folder, and refuse it if it is unwritable, in use, or has a user's file in the way."""
     with _settled(Path(out_dir)) as (folder, manifest):
-        _refuse_clashes(folder, names, manifest.replaced_by("results"))
+        _refuse_clashes(folder, USUAL_FILES, manifest.replaced_by("results"))
 
 
 def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
@@ -68,7 +62,7 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
             yield staging
             paths = sorted(path for path in staging.rglob("*") if not path.is_dir())
             new = {path.relative_to(staging).as_posix(): checksum(path) for path in paths}
-            replaced, written = set(old.replaced_by(kind)), written_checksums(old, folder)
+            replaced, written = set(old.replaced_by(kind)), old.written_checksums(folder)
             _refuse_clashes(folder, new, replaced)
             kept = old.kept | {
                 _keep(folder, name): name
@@ -81,7 +75,7 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
             }
             checksums = {name: value for name, value in written.items() if name not in replaced} | new
             outgoing = sorted(replaced - new.keys())
-            save_manifest(Manifest(files | {kind: list(new)}, checksums, kept, list(new), outgoing), folder)
+            Manifest(files | {kind: list(new)}, checksums, kept, list(new), outgoing).save(folder)
         finally:
             _settle(folder)
 
@@ -122,7 +116,7 @@ def _settle(folder: Path) -> Manifest:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
         manifest.incoming, manifest.outgoing = [], []
-        save_manifest(manifest, folder)
+        manifest.save(folder)
     shutil.rmtree(staging, ignore_errors=True)
     return manifest
 

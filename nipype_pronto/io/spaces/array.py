@@ -13,7 +13,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path, with_extension
+from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path
 from nipype_pronto.io.spaces.columns import read_named, write_named
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.series import time_axis
@@ -195,7 +195,7 @@ class ArraySpace(Space):
     def write(self, values: Values, stem: Path) -> list[Path]:
         paths = [write_named(self.names, values, stem)]
         if len(self.shape) > 1:
-            paths.append(with_extension(stem, ".npy"))
+            paths.append(Path(f"{stem}.npy"))
             np.save(paths[-1], self.array(values))
         return paths
 

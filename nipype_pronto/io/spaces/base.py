@@ -217,8 +217,3 @@ def single_path(paths: Sequence[str]) -> str:
     if len(paths) != 1:
         raise InputError(f"{' and '.join(paths)} are given as hemispheres, but one whole file is expected.")
     return paths[0]
-
-
-def with_extension(stem: Path, extension: str) -> Path:
-    """Append, since a stem may have dots of its own."""
-    return stem.with_name(stem.name + extension)

@@ -15,7 +15,7 @@ from nibabel.cifti2.parse_cifti2 import Cifti2Parser
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_path, with_extension
+from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_path
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles, voxel_faces
 from nipype_pronto.io.spaces.mesh import Mesh, cortex_side
 from nipype_pronto.io.spaces.nifti import Header, check_length, read_stored
@@ -162,7 +162,7 @@ class CiftiSpace(Space):
         image.header.set_intent(intent, name=intent)
         document = _document(ONE_MAP.format(escape(stem.name)), self.places)
         image.header.extensions.append(nb.nifti1.Nifti1Extension(CIFTI_EXTENSION, document))
-        path = with_extension(stem, ".dscalar.nii" if dense else ".pscalar.nii")
+        path = Path(f"{stem}.dscalar.nii" if dense else f"{stem}.pscalar.nii")
         path.write_bytes(image.to_bytes())
         return [path]
 

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Space, Values, with_extension
+from nipype_pronto.io.spaces.base import Space, Values
 from nipype_pronto.io.study.tables import read_written_table, write_table
 
 
 def write_named(names: Sequence[str], values: Values, stem: Path) -> Path:
     """Write a table with a row for each feature."""
-    path = with_extension(stem, ".tsv")
+    path = Path(f"{stem}.tsv")
     all_digits = [str(value) if value == value else None for value in values]
     write_table(path, {"feature": list(names), "value": all_digits})
     return path

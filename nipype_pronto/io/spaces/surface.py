@@ -13,7 +13,7 @@ from isal import igzip
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, with_extension
+from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles
 from nipype_pronto.io.spaces.mesh import STRUCTURE, Mesh, cortex_side
 from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time, read_stored
@@ -162,7 +162,7 @@ class SurfaceSpace(Space):
             words = stem.name.split("_")
             if len(self.sizes) == 2:
                 words.insert(-1, f"hemi-{MARKS[SIDES[len(paths)]][0]}")
-            paths.append(with_extension(stem.with_name("_".join(words)), self.extension))
+            paths.append(stem.with_name("_".join(words) + self.extension))
             paths[-1].write_bytes(self._encode(part, structure))
         return paths
 

@@ -23,7 +23,6 @@ from nipype_pronto.io.spaces.base import (
     pick,
     remark_notes,
     single_path,
-    with_extension,
 )
 from nipype_pronto.io.spaces.contacts import voxel_faces
 from nipype_pronto.io.spaces.grid import (
@@ -168,7 +167,7 @@ class VolumeSpace(Space):
         return kind(data, grid.affine, header)
 
     def write(self, values: Values, stem: Path) -> list[Path]:
-        path = with_extension(stem, ".nii.gz")
+        path = Path(f"{stem}.nii.gz")
         header = self.image(values).header
         header.set_data_offset(header.single_vox_offset)
         header.set_slope_inter(1, 0)

@@ -37,6 +37,10 @@ class Origin:
     needs: dict[str, str]
     """The folders that are read again whenever this record is used, and the identity that each must have."""
 
+    def save(self, folder: str) -> None:
+        """Complete the record in the folder."""
+        write_whole(Path(folder, ORIGIN), json.dumps(vars(self), indent=1))
+
 
 def save_record(record: object, folder: Path) -> str:
     """Write a record, and return its folder. It is complete once it has an origin too."""
@@ -66,11 +70,6 @@ def _dump(value: object, file: BinaryIO) -> None:
     pickler = pickle.Pickler(file, protocol=5)
     pickler.fast = True  # No memo: it would record which equal strings are one object.
     pickler.dump(value)
-
-
-def save_origin(origin: Origin, folder: str) -> None:
-    """Complete the record in the folder."""
-    write_whole(Path(folder, ORIGIN), json.dumps(vars(origin), indent=1))
 
 
 def load_origin(folder: str) -> Origin:
