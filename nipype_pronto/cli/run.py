@@ -57,8 +57,7 @@ def main(arguments: Namespace) -> None:
     # Nipype empties the folders of the steps. Of the default work folder, all that runs write is removed.
     steps = {name.partition(".")[0] for name in workflow.list_node_names()} if arguments.work_dir else {""}
     work_files = [*(work_dir / NAME / step for step in steps), work_dir / JOBS_NAME]
-    if any(folder.exists() for folder in work_files):
-        check_outside(work_files, [file for path in inputs for file in files_read(path)])
+    check_outside(work_files, (file for path in inputs for file in files_read(path)))
     if arguments.write_graph:
         from nipype_pronto.workflows.graph import write_graph
 

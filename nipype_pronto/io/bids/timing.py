@@ -46,7 +46,7 @@ def read_timing(path: str, given_tr: float | None) -> Timing:
     if n_volumes < 2:
         raise InputError(f"{path} has one volume, but with --events each image must be a whole run.")
     sidecar = _sidecar(Path(path))
-    stated = {"--tr": given_tr, "the sidecar": sidecar.get("RepetitionTime")}
+    stated: dict[str, Any] = {"--tr": given_tr, "the sidecar": sidecar.get("RepetitionTime")}
     stated = {origin: tr for origin, tr in stated.items() if tr is not None}
     start = sidecar.get("StartTime", 0)
     if type(start) not in (int, float) or not abs(start) <= LONGEST_TR:
@@ -59,7 +59,6 @@ def read_timing(path: str, given_tr: float | None) -> Timing:
         stated["the header"] = header_tr
     if not stated:
         raise InputError(f"{path} has no repetition time in a sidecar or its header. Give it with --tr.")
-    trs = []
     for origin, tr in stated.items():
         if not _plausible(tr):
             raise InputError(
@@ -67,7 +66,7 @@ def read_timing(path: str, given_tr: float | None) -> Timing:
                 f"from {SHORTEST_TR:g} to {LONGEST_TR:g}. "
                 + ("Give --tr." if origin == "the header" else "Correct it.")
             )
-        trs.append(float(tr))  # type: ignore[arg-type]
+    trs = [float(tr) for tr in stated.values()]
     if not isclose(min(trs), max(trs), rel_tol=1e-3):
         claims = " but ".join(f"{tr:g} s by {origin}" for origin, tr in zip(stated, trs, strict=True))
         raise InputError(f"{path}: the repetition time is {claims}. Correct the one that is wrong.")

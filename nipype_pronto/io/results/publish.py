@@ -25,8 +25,8 @@ _STAGING = ".nipype_pronto/staging"
 
 def check_destination(out_dir: Path) -> None:
     """Create the folder, and refuse it if it is unwritable, in use, or has a user's file in the way."""
-    with _settled(Path(out_dir)) as (folder, manifest):
-        _refuse_clashes(folder, USUAL_FILES, manifest.replaced_by("results"))
+    with owning(folder := Path(out_dir).resolve(), _LOCK):
+        _refuse_clashes(folder, USUAL_FILES, _settle(folder).replaced_by("results"))
 
 
 def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
@@ -53,7 +53,8 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
         One of `manifest.KINDS`. The files take the place of the earlier ones of this kind, and of no others.
         An earlier file that was edited since is kept, with `.edited` in its name.
     """
-    with _settled(Path(out_dir)) as (folder, old):
+    with owning(folder := Path(out_dir).resolve(), _LOCK):
+        old = _settle(folder)
         if kind == "added" and not (folder / COMPLETE_MARK).is_file():
             raise InputError(f"{folder} has no {COMPLETE_MARK}. Give the folder of a finished analysis.")
         staging = folder / _STAGING
@@ -94,13 +95,6 @@ def _keep(folder: Path, name: str) -> str:
     shutil.copy2(folder / name, folder / copy)
     logging.getLogger("nipype.interface").info(kept_notice(folder, name, copy))
     return copy
-
-
-@contextmanager
-def _settled(out_dir: Path) -> Iterator[tuple[Path, Manifest]]:
-    folder = out_dir.resolve()
-    with owning(folder, _LOCK):
-        yield folder, _settle(folder)
 
 
 def _settle(folder: Path) -> Manifest:

@@ -128,22 +128,22 @@ def read_samples(
     readers, problems = open_sources(space, modality.sources)
     raise_problems(problems)
 
+    failures: dict[int, list[str]] = {}  # By first row, so that threads do not change their order.
+
     def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
         rows, done = np.array(reader.source.rows), 0
-        for chunk in cleaned_samples(reader, positions):
-            if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
-                raise InputError(
-                    f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
-                    "that the model uses. Repair the file, or train with a mask that leaves them out."
-                )
-            yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
+        with collecting(failures.setdefault(reader.source.rows[0], [])):
+            for chunk in cleaned_samples(reader, positions):
+                if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
+                    raise InputError(
+                        f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
+                        "that the model uses. Repair the file, or train with a mask that leaves them out."
+                    )
+                yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
 
-    def step(batches: Iterator[tuple[Ints, Floats]]) -> list[tuple[Ints, Floats]] | str:
-        try:
-            with np.errstate(all="ignore"):
-                return list(islice(batches, STEP))
-        except InputError as error:
-            return str(error)
+    def step(batches: Iterator[tuple[Ints, Floats]]) -> list[tuple[Ints, Floats]]:
+        with np.errstate(all="ignore"):
+            return list(islice(batches, STEP))
 
     advance = counter(PROGRESS, modality.n_samples)
     if notes is not None:
@@ -155,14 +155,11 @@ def read_samples(
         while active:
             stepped, active = active, []
             for batches, taken in zip(stepped, ordered_map(step, stepped), strict=True):
-                if isinstance(taken, str):
-                    problems.append(taken)
-                    continue
                 if len(taken) == STEP:
                     active.append(batches)
                 advance(sum(len(rows) for rows, _ in taken))
                 yield from taken
-    raise_problems(problems)
+    raise_problems(problem for row in sorted(failures) for problem in failures[row])
 
 
 def _columns(modality: ModalitySource, values: Floats, space: Space, indices: Ints) -> Floats:

@@ -43,10 +43,6 @@ class Shard:
     """For each row, its values in the mask that are not finite."""
     notes: tuple[str, ...]
 
-    @property
-    def files(self) -> list[str]:
-        return [self.tiles.path, self.entries, self.arrays]
-
     def read_entries(self, offsets: Sequence[int], lengths: Sequence[int]) -> Entries:
         """Join the runs of entries that start at some byte offsets."""
         entries, start = np.empty(sum(lengths), np.uint64), 0
@@ -94,7 +90,8 @@ class Store:
     @property
     def files(self) -> list[str]:
         """All that must stay on disk, the shards' files among them."""
-        return [self.arrays, *(path for shard in self.shards for path in shard.files)]
+        files = [path for one in self.shards for path in (one.tiles.path, one.entries, one.arrays)]
+        return [self.arrays, *files]
 
     @property
     def mean(self) -> Floats:

@@ -290,13 +290,13 @@ class UnitCheck:
 
     def _in_other_units(self, measured: Profile, ranges: Ranges) -> bool:
         (low, usual, high), (median_low, _, median_high) = ranges["peak"], ranges["median"]
-        if measured.binary and ranges["binary"] and measured.extent > 1:
+        if measured.binary and ranges.get("binary") and measured.extent > 1:
             return not 1 / BINARY_RATIO < measured.peak / usual < BINARY_RATIO
         larger = measured.peak > high and measured.median > median_high
         smaller = measured.peak < low and measured.median < median_low and measured.extent >= ranges["extent"]
         # An offset leaves no zeros, which tells it from a large lesion.
         whole = measured.extent > 0.9 * len(self.mean) and not measured.binary
-        shifted = abs(measured.shift) > ranges["shift"] + SDS * max(measured.spread, ranges["spread"])
+        shifted = abs(measured.shift) > ranges["shift"] + SDS * max(measured.spread, ranges.get("spread", 0))
         return larger or smaller or (whole and shifted)
 
     def _inferred(self, sample: Floats, measured: Profile) -> Ranges:
@@ -322,14 +322,7 @@ class UnitCheck:
         extent = 0 if measured.binary else len(self.mean) / 2
         # Few features give no measure of their own spread.
         shift = 0 if len(self.mean) > 2 * FEWEST_FEATURES else SURE_SDS * measured.spread
-        return {
-            "peak": peak,
-            "median": median,
-            "extent": extent,
-            "shift": shift,
-            "spread": 0,
-            "binary": False,
-        }
+        return {"peak": peak, "median": median, "extent": extent, "shift": shift}
 
     def _column_problems(self, labels: Sequence[str]) -> list[str]:
         rows = sorted(self.rows)

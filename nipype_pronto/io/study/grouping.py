@@ -124,32 +124,28 @@ def participants_in_names(paths: Sequence[str], log: ReadingLog) -> Ints | None:
     return sorted_codes(names)
 
 
-def choose_groups(
-    table: Table,
-    column: int | None,
-    participants: Ints | None,
-    runs: Ints | None,
-    blocks: Ints | None,
-    log: ReadingLog,
-) -> Ints | None:
-    """What stays in one fold: the user's groups, or else the largest unit of which there are several."""
-    if column is not None:
-        name = table.header[column]
-        groups = encode(table.cells[column])[0]
-        if participants is not None and participants.any():
-            # Joined in sorted order, so that the new codes do not depend on the order of the rows.
-            count, order = groups.max(), np.argsort(groups)
-            groups[order] = join_pairs(groups[order], link_rows(participants[order]))
-            if groups.max() < count:
-                log.notes.append(f"Values of {name!r} that share a participant form one group.")
-        if not groups.any():
-            log.problems.append(
-                f"{table.name}: --groups {name} puts all rows in one group, as rows that share its value or "
-                "a participant stay together. Cross-validation needs several: choose another column."
-            )
-        log.notes.append(f"Each of the {groups.max() + 1} groups in {name!r} stays within one fold.")
-        return groups
-    for unit, codes in (("participants", participants), ("runs", runs), ("blocks", blocks)):
+def read_groups(table: Table, column: int, participants: Ints | None, log: ReadingLog) -> Ints:
+    """What stays in one fold by --groups. Values that share a participant form one group."""
+    name = table.header[column]
+    groups = encode(table.cells[column])[0]
+    if participants is not None and participants.any():
+        # Joined in sorted order, so that the new codes do not depend on the order of the rows.
+        count, order = groups.max(), np.argsort(groups)
+        groups[order] = join_pairs(groups[order], link_rows(participants[order]))
+        if groups.max() < count:
+            log.notes.append(f"Values of {name!r} that share a participant form one group.")
+    if not groups.any():
+        log.problems.append(
+            f"{table.name}: --groups {name} puts all rows in one group, as rows that share its value or "
+            "a participant stay together. Cross-validation needs several: choose another column."
+        )
+    log.notes.append(f"Each of the {groups.max() + 1} groups in {name!r} stays within one fold.")
+    return groups
+
+
+def largest_unit(people: Ints | None, runs: Ints | None, blocks: Ints | None, log: ReadingLog) -> Ints | None:
+    """What stays in one fold otherwise: the largest unit of which there are several."""
+    for unit, codes in (("participants", people), ("runs", runs), ("blocks", blocks)):
         if codes is not None and codes.any() and (repeats(codes) or unit != "participants"):
             log.notes.append(f"Each of the {codes.max() + 1} {unit} stays within one fold.")
             return codes

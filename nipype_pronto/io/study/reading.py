@@ -223,8 +223,11 @@ def _with_design(
     series = order.certain or bool(request.trained and suggested)
     # Until the data show whether people have rows in several runs, the runs cannot be made the groups.
     by_run = not (series or request.trained) and roles.groups is None and roles.participant is None
-    units = None if by_run else runs, order.blocks if series else None
-    groups = grouping.choose_groups(table, roles.groups, people, *units, fold_log)
+    if roles.groups is None:
+        units = None if by_run else runs, order.blocks if series else None
+        groups = grouping.largest_unit(people, *units, fold_log)
+    else:
+        groups = grouping.read_groups(table, roles.groups, people, fold_log)
     strata = [encode(table.cells[at])[0] for at in roles.strata]
     folds, fold_names = (None, ()) if roles.folds is None else encode(table.cells[roles.folds])
     samples = replace(

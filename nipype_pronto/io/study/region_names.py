@@ -25,12 +25,7 @@ Entry = tuple[str, str, str]
 def read_region_names(path: str | Path) -> dict[int, str]:
     """Each region's name by its value in the atlas. A name is never matched to a region by position."""
     path = Path(path)
-    if path.suffix.lower() == ".xml":
-        entries = _from_xml(path)
-    elif path.suffix.lower() == ".xlsx":
-        entries = _from_table(path)
-    else:
-        entries = _from_text(path)
+    entries = {".xml": _from_xml, ".xlsx": _from_table}.get(path.suffix.lower(), _from_text)(path)
     names: dict[int, str] = {}
     problems = []
     for place, code, text in entries:

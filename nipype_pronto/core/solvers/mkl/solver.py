@@ -30,20 +30,43 @@ def solve(parts: Floats, eigen: tuple[Floats, Floats], loss: Loss, l1_ratio: flo
     count, size, _ = parts.shape
     even = even_weight(count, l1_ratio)
     best = _constant_models(loss, np.full(count, even))
-    gaps = best.chosen["duality_gap"]
+    best_gaps = best.chosen["duality_gap"]
+
+    @np.errstate(all="ignore")
+    def improve(rows: Ints, loss: Loss, rule: StepRule) -> None:
+        """Keep in these rows of `best` the iterate with the least gap. A row that overflows is dropped."""
+        assert best.kernel_weights is not None
+        point = starting_point(loss, count, even * eigen[0], eigen[1])
+        for _ in range(rule.steps):
+            products = apply_parts(parts, point.dual)
+            weights = _selected_weights(point, l1_ratio)
+            bounds = duality_gap(loss, l1_ratio, point.pieces, point.intercept, weights, products)
+            gaps, earlier = bounds.gap / bounds.objective, best_gaps[rows]
+            better = gaps < earlier
+            best.dual[rows[better]] = point.dual[better]
+            best.intercept[rows[better]] = point.intercept[better, 0]
+            best.kernel_weights[rows[better]] = weights[better]
+            best_gaps[rows[better]] = gaps[better]
+
+            loose = gaps > gap * np.maximum(bounds.penalty / bounds.objective, LEAST_PENALTY)
+            stalled = (earlier <= gap) & (gaps > 0.8 * earlier)
+            going = loose & ~stalled
+            if not going.any():
+                return
+            if not going.all():
+                rows, loss, point, products = rows[going], loss[going], point[going], products[going]
+            point = next_iterate(parts, loss, l1_ratio, point, products, rule)
+
     row_bytes = 24 * (size**2 + size * count + count**2)
     at_once = int(np.clip(WORKING_BYTES / row_bytes, 1, MOST_ROWS))
     for rule in STEP_RULES:
-        waiting = np.flatnonzero(gaps > gap)
+        waiting = np.flatnonzero(best_gaps > gap)
         for start in range(0, len(waiting), at_once):
             rows = waiting[start : start + at_once]
-            point = starting_point(loss[rows], count, even * eigen[0], eigen[1])
-            # A row that overflows is dropped, and keeps its best model so far.
-            with np.errstate(all="ignore"):
-                _improve(best, rows, parts, loss[rows], l1_ratio, gap, point, rule)
-    if (gaps > max(gap, LOOSEST_GAP)).any():
+            improve(rows, loss[rows], rule)
+    if (best_gaps > max(gap, LOOSEST_GAP)).any():
         raise ConvergenceError(
-            f"Multiple kernel learning got no closer to its optimum than {gaps.max():.2%}. "
+            f"Multiple kernel learning got no closer to its optimum than {best_gaps.max():.2%}. "
             "Give a smaller --cost or a larger --ridge."
         )
     return best
@@ -55,40 +78,6 @@ def _constant_models(loss: Loss, weights: Floats) -> Solution:
     middle = (loss.gain[:, 0].max(axis=1) + loss.gain[:, -1].min(axis=1)) / 2
     gaps = np.where(loss.total(middle[:, None]) == 0, 0, np.inf)
     return Solution(np.zeros((total, size)), middle, {"duality_gap": gaps}, np.tile(weights, (total, 1)))
-
-
-def _improve(
-    best: Solution,
-    rows: Ints,
-    parts: Floats,
-    loss: Loss,
-    l1_ratio: float,
-    gap: float,
-    point: Iterate,
-    rule: StepRule,
-) -> None:
-    """Step from `point`, and keep in these `rows` of `best` the model with the least gap."""
-    assert best.kernel_weights is not None
-    best_gaps = best.chosen["duality_gap"]
-    for _ in range(rule.steps):
-        products = apply_parts(parts, point.dual)
-        weights = _selected_weights(point, l1_ratio)
-        bounds = duality_gap(loss, l1_ratio, point.pieces, point.intercept, weights, products)
-        gaps, earlier = bounds.gap / bounds.objective, best_gaps[rows]
-        better = gaps < earlier
-        best.dual[rows[better]] = point.dual[better]
-        best.intercept[rows[better]] = point.intercept[better, 0]
-        best.kernel_weights[rows[better]] = weights[better]
-        best_gaps[rows[better]] = gaps[better]
-
-        loose = gaps > gap * np.maximum(bounds.penalty / bounds.objective, LEAST_PENALTY)
-        stalled = (earlier <= gap) & (gaps > 0.8 * earlier)
-        going = loose & ~stalled
-        if not going.any():
-            return
-        if not going.all():
-            rows, loss, point, products = rows[going], loss[going], point[going], products[going]
-        point = next_iterate(parts, loss, l1_ratio, point, products, rule)
 
 
 def _selected_weights(point: Iterate, l1_ratio: float) -> Floats:
