@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import constant_within, group_means
 from nipype_pronto.core.validation.comparison import Predictions
 from nipype_pronto.core.validation.scores import predictions, recalls
@@ -53,7 +53,8 @@ def score_intervals(predicted: Predictions) -> dict[str, Interval]:
 
 def _resamples(predicted: Predictions) -> list[Ints]:
     """Rows of each resample. Where units have one class each, the classes keep their number of units."""
-    units, kinds = predicted.units, np.zeros(predicted.n_units)
+    units = predicted.units
+    kinds: Floats = np.zeros(predicted.n_units)
     if predicted.classes and constant_within(units, predicted.target).all():
         kinds = group_means(units, predicted.target)
     rng, times = np.random.default_rng(0), np.empty((RESAMPLES, predicted.n_units), np.int64)

@@ -1,7 +1,7 @@
 """Read sample files as flat vectors. Training and prediction both read through here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -128,11 +128,11 @@ def read_samples(
     readers, problems = open_sources(space, modality.sources)
     raise_problems(problems)
 
-    failures: dict[int, list[str]] = {}  # By first row, so that threads do not change their order.
+    failures: list[list[str]] = [[] for _ in readers]  # By file, so that threads do not change their order.
 
-    def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
+    def start(reader: Reader, own_problems: list[str]) -> Iterator[tuple[Ints, Floats]]:
         rows, done = np.array(reader.source.rows), 0
-        with collecting(failures.setdefault(reader.source.rows[0], [])):
+        with collecting(own_problems):
             for chunk in cleaned_samples(reader, positions):
                 if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
                     raise InputError(
@@ -151,7 +151,7 @@ def read_samples(
     # One step finishes a file of one volume. Runs are never held whole: a few advance in turns.
     width = len(readers) if modality.n_samples == len(readers) else thread_count()
     for first in range(0, len(readers), max(width, 1)):
-        active = [start(reader) for reader in readers[first : first + width]]
+        active = list(map(start, readers[first : first + width], failures[first : first + width]))
         while active:
             stepped, active = active, []
             for batches, taken in zip(stepped, ordered_map(step, stepped), strict=True):
@@ -159,7 +159,7 @@ def read_samples(
                     active.append(batches)
                 advance(sum(len(rows) for rows, _ in taken))
                 yield from taken
-    raise_problems(problem for row in sorted(failures) for problem in failures[row])
+    raise_problems(chain.from_iterable(failures))
 
 
 def _columns(modality: ModalitySource, values: Floats, space: Space, indices: Ints) -> Floats:
