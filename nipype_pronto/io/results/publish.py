@@ -14,13 +14,7 @@ from pathlib import Path
 
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.folders import owning
-from nipype_pronto.io.results.manifest import (
-    Manifest,
-    checksum,
-    load_manifest,
-    save_manifest,
-    written_checksums,
-)
+from nipype_pronto.io.results.manifest import Manifest, checksum, load_manifest
 from nipype_pronto.io.store.stamps import files_read
 
 COMPLETE_MARK = "results.json"
@@ -29,10 +23,10 @@ _LOCK = ".nipype_pronto/lock"
 _STAGING = ".nipype_pronto/staging"
 
 
-def check_destination(out_dir: Path, names: Iterable[str] = USUAL_FILES) -> None:
-    """Create the folder, and refuse it if it is unwritable, in use, or has a user's file among `names`."""
-    with _settled(Path(out_dir)) as (folder, manifest):
-        _refuse_clashes(folder, names, manifest.replaced_by("results"))
+def check_destination(out_dir: Path) -> None:
+    """Create the folder, and refuse it if it is unwritable, in use, or has a user's file in the way."""
+    with owning(folder := Path(out_dir).resolve(), _LOCK):
+        _refuse_clashes(folder, USUAL_FILES, _settle(folder).replaced_by("results"))
 
 
 def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
@@ -40,12 +34,10 @@ def check_inputs_stay(out_dir: Path, inputs: Iterable[str | Path]) -> None:
     replaced = {(out_dir / name).resolve() for name in load_manifest(out_dir).replaced_by("results")}
     files = {file for path in inputs for file in files_read(str(path))} if replaced else set()
     raise_problems(
-        [
-            f"{file} is an input, and also one of the earlier results in {out_dir}, which the new ones would "
-            "replace. Choose another output folder, or give a copy of the file."
-            for file in sorted(files)
-            if Path(file).resolve() in replaced
-        ]
+        f"{file} is an input, and also one of the earlier results in {out_dir}, which the new ones would "
+        "replace. Choose another output folder, or give a copy of the file."
+        for file in sorted(files)
+        if Path(file).resolve() in replaced
     )
 
 
@@ -61,7 +53,8 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
         One of `manifest.KINDS`. The files take the place of the earlier ones of this kind, and of no others.
         An earlier file that was edited since is kept, with `.edited` in its name.
     """
-    with _settled(Path(out_dir)) as (folder, old):
+    with owning(folder := Path(out_dir).resolve(), _LOCK):
+        old = _settle(folder)
         if kind == "added" and not (folder / COMPLETE_MARK).is_file():
             raise InputError(f"{folder} has no {COMPLETE_MARK}. Give the folder of a finished analysis.")
         staging = folder / _STAGING
@@ -70,7 +63,7 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
             yield staging
             paths = sorted(path for path in staging.rglob("*") if not path.is_dir())
             new = {path.relative_to(staging).as_posix(): checksum(path) for path in paths}
-            replaced, written = set(old.replaced_by(kind)), written_checksums(old, folder)
+            replaced, written = set(old.replaced_by(kind)), old.written_checksums(folder)
             _refuse_clashes(folder, new, replaced)
             kept = old.kept | {
                 _keep(folder, name): name
@@ -83,7 +76,7 @@ def publishing(out_dir: Path, kind: str = "results") -> Iterator[Path]:
             }
             checksums = {name: value for name, value in written.items() if name not in replaced} | new
             outgoing = sorted(replaced - new.keys())
-            save_manifest(Manifest(files | {kind: list(new)}, checksums, kept, list(new), outgoing), folder)
+            Manifest(files | {kind: list(new)}, checksums, kept, list(new), outgoing).save(folder)
         finally:
             _settle(folder)
 
@@ -104,13 +97,6 @@ def _keep(folder: Path, name: str) -> str:
     return copy
 
 
-@contextmanager
-def _settled(out_dir: Path) -> Iterator[tuple[Path, Manifest]]:
-    folder = out_dir.resolve()
-    with owning(folder, _LOCK):
-        yield folder, _settle(folder)
-
-
 def _settle(folder: Path) -> Manifest:
     """Finish the swap that the manifest commits to, if any, and discard whatever else is staged."""
     manifest, staging = load_manifest(folder), folder / _STAGING
@@ -124,7 +110,7 @@ def _settle(folder: Path) -> Manifest:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
         manifest.incoming, manifest.outgoing = [], []
-        save_manifest(manifest, folder)
+        manifest.save(folder)
     shutil.rmtree(staging, ignore_errors=True)
     return manifest
 
@@ -148,9 +134,7 @@ def _refuse_clashes(folder: Path, names: Iterable[str], ours: Collection[str]) -
             if parent.is_symlink() or parent.is_file():
                 clashes.add(parent)
     raise_problems(
-        [
-            f"{path} is in the way of the results, and is not on record as a file that they may replace. "
-            "Move it, or choose another output folder."
-            for path in sorted(clashes)
-        ]
+        f"{path} is in the way of the results, and is not on record as a file that they may replace. "
+        "Move it, or choose another output folder."
+        for path in sorted(clashes)
     )

@@ -9,10 +9,9 @@ from typing import Any, ClassVar, Self
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
+from nipype_pronto.errors import InputError, listed, reading
 from nipype_pronto.io.spaces.mesh import Mesh
-from nipype_pronto.io.spaces.nifti import reading
-from nipype_pronto.io.study.sources import SampleFile, listed
+from nipype_pronto.io.study.sources import SampleFile
 
 FILES_NAMED = 5
 
@@ -218,8 +217,3 @@ def single_path(paths: Sequence[str]) -> str:
     if len(paths) != 1:
         raise InputError(f"{' and '.join(paths)} are given as hemispheres, but one whole file is expected.")
     return paths[0]
-
-
-def with_extension(stem: Path, extension: str) -> Path:
-    """Append, since a stem may have dots of its own."""
-    return stem.with_name(stem.name + extension)

@@ -18,7 +18,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import collecting, raise_problems
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.spaces.base import Reader, Values
 from nipype_pronto.io.store.masks import read_mask
@@ -91,37 +91,27 @@ def mask_shard(
         positions, notes = read_mask(None, None, space)
     else:
         # Every shard checks every header, so that all fail at once and with the whole list.
-        problems = []
-        try:
+        problems: list[str] = []
+        with collecting(problems):
             positions, notes = read_mask(mask, threshold, space)
-        except InputError as error:
-            problems.append(str(error))
-        try:
-            readers = open_sources(space, modality.sources)
-        except InputError as error:
-            problems += header_problems(modality.sources) or [str(error)]
+        readers, unreadable = open_sources(space, modality.sources)
+        if unreadable:
+            problems += header_problems(modality.sources) or unreadable
         raise_problems(problems)
     mine = readers[len(readers) * index // count : len(readers) * (index + 1) // count]
     rows = tuple(row for reader in mine for row in reader.source.rows)
     folder.mkdir(parents=True, exist_ok=True)
     stem = folder.absolute() / f"shard{index}of{count}"
-    with np.errstate(all="ignore"):
-        reference, non_finite, dense = _plan_storage(readers, positions, all_dense=table is not None)
-    dtype = "float32" if table is None else "float64"
-    tiles = Tiles.plan(stem.with_suffix(".tiles"), len(rows), len(dense), modality.n_samples, dtype)
-    rounded = any(map(_rounding, readers))
-    writer = _ShardWriter(
-        reference, non_finite, dense, positions, tiles, stem.with_suffix(".entries"), rounded
-    )
+    writer = _ShardWriter(modality, readers, positions, stem, len(rows))
     totals = writer.write_all(mine)
     np.savez(
         stem.with_suffix(".npz"),
         positions=np.empty(0, np.intp) if positions is None else positions,
-        reference=reference,
-        dense=dense,
-        non_finite=non_finite,
-        sums=totals.sums.ravel()[: len(dense)],
-        varies=totals.varies.ravel()[: len(dense)],
+        reference=writer.reference,
+        dense=writer.tiled,
+        non_finite=writer.non_finite,
+        sums=totals.sums.ravel()[: len(writer.tiled)],
+        varies=totals.varies.ravel()[: len(writer.tiled)],
         background=totals.background,
         profiles=np.array(totals.profiles, float),
     )
@@ -131,7 +121,7 @@ def mask_shard(
         space=space,
         rows=rows,
         labels=tuple(labels[row] for row in rows),
-        tiles=tiles,
+        tiles=writer.tiles,
         entries=str(writer.entries),
         batches=tuple(totals.batches),
         arrays=str(stem.with_suffix(".npz")),
@@ -145,6 +135,7 @@ def _rounding(reader: Reader) -> float:
     return reader.rounding if reader.source.nuisance is None else 0.0
 
 
+@np.errstate(all="ignore")
 def _plan_storage(
     readers: Sequence[Reader], positions: Ints | None, all_dense: bool
 ) -> tuple[Values, Bools, Ints]:
@@ -154,16 +145,11 @@ def _plan_storage(
     indices of those that go into tiles.
     """
 
-    def first_samples(reader: Reader) -> list[Values]:
-        try:
-            return list(islice(chain.from_iterable(raw_samples(reader, positions)), PILOT_SAMPLES))
-        except InputError as error:
-            problems.append(str(error))
-            return []
-
-    problems: list[str] = []
+    samples, problems = list[Values](), list[str]()
     enough = 1 if len(readers[0].source.rows) >= PILOT_SAMPLES else PILOT_SAMPLES
-    samples = list(chain.from_iterable(map(first_samples, readers[:enough])))
+    for reader in readers[:enough]:
+        with collecting(problems):
+            samples += list(islice(chain.from_iterable(raw_samples(reader, positions)), PILOT_SAMPLES))
     if not samples:
         raise_problems(problems)  # Otherwise they come up again, beside those of later files.
     reference, non_finite = samples[0], ~np.isfinite(samples[0])
@@ -209,30 +195,28 @@ class _ShardWriter:
     """Turns samples into tiles and entries, on several threads."""
 
     def __init__(
-        self,
-        reference: Values,
-        non_finite: Bools,
-        dense: Ints,
-        positions: Ints | None,
-        tiles: Tiles,
-        entries: Path,
-        rounded: bool,
+        self, modality: ModalitySource, readers: list[Reader], positions: Ints | None, stem: Path, rows: int
     ) -> None:
-        self.positions, self.tiles, self.entries, self.reference = positions, tiles, entries, reference
-        self.shape = (tiles.count, tiles.width)
-        self.dense = np.resize(dense, self.shape)
-        self.dense_reference = reference[self.dense]
-        self.size, self.rounded = len(reference), rounded
-        self.all_dense = len(dense) == self.size
+        """Plan the files for `rows` of the modality's samples, given the readers of all of them."""
+        is_table = modality.values is not None
+        self.reference, self.non_finite, self.tiled = _plan_storage(readers, positions, all_dense=is_table)
+        dtype = "float64" if is_table else "float32"
+        self.tiles = Tiles.plan(stem.with_suffix(".tiles"), rows, len(self.tiled), modality.n_samples, dtype)
+        self.positions, self.entries = positions, stem.with_suffix(".entries")
+        self.shape = (self.tiles.count, self.tiles.width)
+        self.dense = np.resize(self.tiled, self.shape)
+        self.dense_reference = self.reference[self.dense]
+        self.size, self.rounded = len(self.reference), any(map(_rounding, readers))
+        self.all_dense = len(self.tiled) == self.size
         if self.all_dense and positions is not None:  # Pick straight into the padded tiles.
             self.positions = positions[self.dense.ravel()]
-        self.scattered = ~non_finite
-        self.scattered[dense] = False
+        self.scattered = ~self.non_finite
+        self.scattered[self.tiled] = False
         self.any_scattered = bool(self.scattered.any())
         # Small studies get small batches, so that the threads finish together.
         self.batch_rows = int(np.clip(BATCH_VALUES // max(self.dense.size, 1), 1, BATCH_ROWS))
-        self.batch_rows = min(self.batch_rows, max(4, tiles.rows // 20))
-        self.advance = counter(PROGRESS, tiles.rows)
+        self.batch_rows = min(self.batch_rows, max(4, rows // 20))
+        self.advance = counter(PROGRESS, rows)
         self.lock = Lock()
 
     def write_all(self, readers: Sequence[Reader]) -> _Totals:
@@ -259,14 +243,12 @@ class _ShardWriter:
 
     def _samples(self, readers: Iterable[Reader], totals: _Totals) -> Iterator[Values]:
         for reader in readers:
-            try:
+            with collecting(totals.problems):
                 for chunk in cleaned_samples(reader, self.positions, self.entries.parent):
                     if self.rounded:
                         values, limit = chunk[:, : self.size], _rounding(reader)
                         totals.background &= ((values <= limit) & (values >= -limit)).all(axis=0)
                     yield from chunk
-            except InputError as error:
-                totals.problems.append(str(error))
 
     def _write_job(self, job: tuple[int, list[Reader]]) -> _Totals:
         (first_row, readers), totals = job, self._new_totals()

@@ -1,19 +1,20 @@
 """Read sample files as flat vectors. Training and prediction both read through here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.design_matrix import orthonormal_basis
 from nipype_pronto.core.parallel import ordered_map, thread_count
 from nipype_pronto.core.progress import counter
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, collecting, raise_problems
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.spaces.base import Reader, Space, Values, remark_notes
 from nipype_pronto.io.spaces.columns import ColumnSpace
-from nipype_pronto.io.store.nuisance import orthonormal_basis, residuals
+from nipype_pronto.io.store.nuisance import residuals
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 
 PROGRESS = "Reading images"
@@ -65,11 +66,16 @@ def _check_count(source: SampleFile, count: int) -> None:
         raise InputError(f"{holds}, but its confounds have {len(source.nuisance)} rows. They must match.")
 
 
-def open_sources(space: Space, sources: Sequence[SampleFile]) -> list[Reader]:
-    """Check all headers, and list every problem in one error."""
-    readers, problems = _open_all(space, sources)
-    raise_problems(problems)
-    return readers
+def open_sources(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
+    """Check all headers. Return the readers of the sound files, and the problems of the others."""
+    readers, problems = [], list[str]()
+    for source in sources:
+        with collecting(problems):
+            reader = space.open(source)
+            if reader.count is not None:
+                _check_count(source, reader.count)
+            readers.append(reader)
+    return readers, problems
 
 
 def header_notes(readers: Iterable[Reader]) -> tuple[str, ...]:
@@ -89,21 +95,8 @@ def header_problems(sources: Sequence[SampleFile]) -> list[str]:
             space = open_space(ModalitySource("", (*sources[start:], *sources[:start])))
         except InputError as error:
             return [str(error)]
-        candidates.append(_open_all(space, sources)[1])
+        candidates.append(open_sources(space, sources)[1])
     return min(candidates, key=len, default=[])
-
-
-def _open_all(space: Space, sources: Sequence[SampleFile]) -> tuple[list[Reader], list[str]]:
-    readers, problems = [], []
-    for source in sources:
-        try:
-            reader = space.open(source)
-            if reader.count is not None:
-                _check_count(source, reader.count)
-            readers.append(reader)
-        except InputError as error:
-            problems.append(str(error))
-    return readers, problems
 
 
 def read_samples(
@@ -132,44 +125,41 @@ def read_samples(
     if len(indices) and not 0 <= indices.min() <= indices.max() < space.size:
         raise InputError(f"The model's features lie outside its {space.size:,} {space.unit}. Train it again.")
     positions = indices.astype(np.intp)
-    problems: list[str] = []
+    readers, problems = open_sources(space, modality.sources)
+    raise_problems(problems)
 
-    def start(reader: Reader) -> Iterator[tuple[Ints, Floats]]:
+    failures: list[list[str]] = [[] for _ in readers]  # By file, so that threads do not change their order.
+
+    def start(reader: Reader, own_problems: list[str]) -> Iterator[tuple[Ints, Floats]]:
         rows, done = np.array(reader.source.rows), 0
-        for chunk in cleaned_samples(reader, positions):
-            if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
-                raise InputError(
-                    f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
-                    "that the model uses. Repair the file, or train with a mask that leaves them out."
-                )
-            yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
+        with collecting(own_problems):
+            for chunk in cleaned_samples(reader, positions):
+                if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
+                    raise InputError(
+                        f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
+                        "that the model uses. Repair the file, or train with a mask that leaves them out."
+                    )
+                yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
 
-    def step(batches: Iterator[tuple[Ints, Floats]]) -> list[tuple[Ints, Floats]] | str:
-        try:
-            with np.errstate(all="ignore"):
-                return list(islice(batches, STEP))
-        except InputError as error:
-            return str(error)
+    def step(batches: Iterator[tuple[Ints, Floats]]) -> list[tuple[Ints, Floats]]:
+        with np.errstate(all="ignore"):
+            return list(islice(batches, STEP))
 
     advance = counter(PROGRESS, modality.n_samples)
-    readers = open_sources(space, modality.sources)
     if notes is not None:
         notes += header_notes(readers)
     # One step finishes a file of one volume. Runs are never held whole: a few advance in turns.
     width = len(readers) if modality.n_samples == len(readers) else thread_count()
     for first in range(0, len(readers), max(width, 1)):
-        active = [start(reader) for reader in readers[first : first + width]]
+        active = list(map(start, readers[first : first + width], failures[first : first + width]))
         while active:
             stepped, active = active, []
             for batches, taken in zip(stepped, ordered_map(step, stepped), strict=True):
-                if isinstance(taken, str):
-                    problems.append(taken)
-                    continue
                 if len(taken) == STEP:
                     active.append(batches)
                 advance(sum(len(rows) for rows, _ in taken))
                 yield from taken
-    raise_problems(problems)
+    raise_problems(chain.from_iterable(failures))
 
 
 def _columns(modality: ModalitySource, values: Floats, space: Space, indices: Ints) -> Floats:

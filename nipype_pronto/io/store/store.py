@@ -13,9 +13,15 @@ from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.store.profiles import Profile
-from nipype_pronto.io.store.ranges import Ranges, column_ranges, sample_ranges
 from nipype_pronto.io.store.tiles import Batch, Entries, Tiles, block_width, count_before, read_into, unpack
-from nipype_pronto.io.store.units import check_columns, check_samples, feature_names
+from nipype_pronto.io.store.units import (
+    Ranges,
+    check_columns,
+    check_samples,
+    column_ranges,
+    feature_names,
+    sample_ranges,
+)
 
 FILES_NAMED = 3
 
@@ -36,10 +42,6 @@ class Shard:
     missing: tuple[int, ...]
     """For each row, its values in the mask that are not finite."""
     notes: tuple[str, ...]
-
-    @property
-    def files(self) -> list[str]:
-        return [self.tiles.path, self.entries, self.arrays]
 
     def read_entries(self, offsets: Sequence[int], lengths: Sequence[int]) -> Entries:
         """Join the runs of entries that start at some byte offsets."""
@@ -88,7 +90,8 @@ class Store:
     @property
     def files(self) -> list[str]:
         """All that must stay on disk, the shards' files among them."""
-        return [self.arrays, *(path for shard in self.shards for path in shard.files)]
+        files = [path for one in self.shards for path in (one.tiles.path, one.entries, one.arrays)]
+        return [self.arrays, *files]
 
     @property
     def mean(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.dependence import with_blocks
-from nipype_pronto.core.data.groups import combine
+from nipype_pronto.core.data.groups import combine, sorted_codes
 from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.data.time_series import is_block_design
 from nipype_pronto.errors import InputError, raise_problems
@@ -223,14 +223,17 @@ def _with_design(
     series = order.certain or bool(request.trained and suggested)
     # Until the data show whether people have rows in several runs, the runs cannot be made the groups.
     by_run = not (series or request.trained) and roles.groups is None and roles.participant is None
-    units = None if by_run else runs, order.blocks if series else None
-    groups = grouping.choose_groups(table, roles.groups, people, *units, fold_log)
+    if roles.groups is None:
+        units = None if by_run else runs, order.blocks if series else None
+        groups = grouping.largest_unit(people, *units, fold_log)
+    else:
+        groups = grouping.read_groups(table, roles.groups, people, fold_log)
     strata = [encode(table.cells[at])[0] for at in roles.strata]
     folds, fold_names = (None, ()) if roles.folds is None else encode(table.cells[roles.folds])
     samples = replace(
         samples,
         groups=groups,
-        strata=grouping.sorted_codes(*strata) if strata else None,
+        strata=sorted_codes(*strata) if strata else None,
         folds=folds,
         fold_names=fold_names,
         weights=None if roles.weights is None else covariates.read_weights(table, roles.weights, log),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from nipype_pronto.errors import InputError, raise_problems
+from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, listing, name_key
 from nipype_pronto.io.study.tables import read_table, read_text
 
@@ -25,12 +25,7 @@ Entry = tuple[str, str, str]
 def read_region_names(path: str | Path) -> dict[int, str]:
     """Each region's name by its value in the atlas. A name is never matched to a region by position."""
     path = Path(path)
-    if path.suffix.lower() == ".xml":
-        entries = _from_xml(path)
-    elif path.suffix.lower() == ".xlsx":
-        entries = _from_table(path)
-    else:
-        entries = _from_text(path)
+    entries = {".xml": _from_xml, ".xlsx": _from_table}.get(path.suffix.lower(), _from_text)(path)
     names: dict[int, str] = {}
     problems = []
     for place, code, text in entries:
@@ -51,12 +46,10 @@ def read_region_names(path: str | Path) -> dict[int, str]:
 
 
 def _from_xml(path: Path) -> Iterable[Entry]:
-    try:
+    with reading(path, "an atlas's XML file", "Check the file."):
         if path.stat().st_size > MOST_BYTES or b"<!ENTITY" in (content := path.read_bytes()):
             raise ValueError(f"it defines entities or is over {MOST_BYTES / 1e6:.0f} MB")
         root = ElementTree.fromstring(content)
-    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
-        raise InputError(f"{path} cannot be read as an atlas's XML file ({error}). Check the file.") from None
     # In FSL's probabilistic atlases the index counts volumes from 0, and the summary image holds one more.
     kind = (root.findtext("header/type") or "").strip().casefold()
     offset = int(kind.startswith(("probab", "statistic")))
