@@ -95,7 +95,7 @@ class TableSettings(Settings):
     classes: tuple[str, ...] = setting((), "classes to keep; the first is the positive one", metavar="CLASS")
     confounds: tuple[str, ...] = setting(
         (),
-        "columns to remove inside each fold",
+        "columns to remove inside each fold; lesion_volume is measured if the table lacks it",
         metavar="COLUMN",
         examples=(("age",), ("site",), ("age", "site")),
     )

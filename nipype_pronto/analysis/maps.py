@@ -16,6 +16,7 @@ from nipype_pronto.core.model.disclosure import dominant_samples, exposed_sample
 from nipype_pronto.core.model.prediction import Predictor
 from nipype_pronto.core.preprocessing.averaging import averaging_codes
 from nipype_pronto.core.validation.cross_validation import CrossValidation
+from nipype_pronto.errors import listed
 from nipype_pronto.io.results.maps import write_maps
 from nipype_pronto.io.results.model import MODEL_FOLDER, Reading, SavedModality, SavedModel, save_model
 
@@ -75,7 +76,7 @@ def _why_withheld(record: TrainingRecord, analysis: Analysis, predictor: Predict
     counts = np.ones(len(analysis.samples)) if codes is None else np.bincount(codes)
     if not (exposed := exposed_samples(analysis.samples, counts)):
         return None
-    named = ", ".join(exposed[:3]) + f" and {len(exposed) - 3} more" * (len(exposed) > 3)
+    named = listed(exposed, 3)
     return (
         f"The saved model cannot predict. With --normalise it needs maps from which the images of {named} "
         "could be rebuilt, since their confounds or their number of averaged scans set them apart. Train "

@@ -54,7 +54,9 @@ def test_the_chain_by_hand(tiny):
     assert weights.intercept == pytest.approx(expected.intercept_, abs=1e-5)
     validated = CrossValidate(model=trained.model, folds=3).run().outputs
     tested = MapPValues(model=trained.model).run().outputs
-    assert validated.score_pvalues["r"] == 0.1 and set(tested.maps) == {"z", "p", "p_fdr", "p_fwe"}
+    assert validated.score_pvalues["r"] == 0.1
+    associations = {f"association_{stat}" for stat in ("t", "p", "p_fdr", "p_fwe")}
+    assert set(tested.maps) == {"z", "p", "p_fdr", "p_fwe", "p_cluster"} | associations
     steps = {"validation": validated.validation, "weights": weights.weights, "pvalues": tested.pvalues}
     assert WriteResults(model=trained.model, **steps).run().outputs.scores == validated.scores
     predicted = Predict(model=weights.weights, images=tiny.images, labels=y).run().outputs

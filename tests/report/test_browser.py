@@ -91,7 +91,12 @@ def test_numbers_on_the_page_are_those_of_results_json(reported, opened, name):
         )
     score, _, *others = map(parsed, page.locator(".tiles .value").all_inner_texts())
     assert score == as_shown(next(iter(summary["scores"].values())))
-    expected = [*summary["score_pvalues"].values()][:1] + [*summary.get("significant", {}).values()][:1]
+    found = (
+        summary["n_clusters"]
+        if "n_clusters" in summary
+        else next(iter(summary.get("significant", {}).values()), None)
+    )
+    expected = [*summary["score_pvalues"].values()][:1] + [found] * (found is not None)
     assert others == as_shown(expected)
     assert len(page.locator("#answer .caution", has_text="Caution.").all()) == len(summary["cautions"])
 
@@ -117,7 +122,7 @@ def test_viewer_answers_a_click_with_the_values_on_disk(reported, opened, name):
         page.select_option("select[name=contrast]", index=contrast)
     mm, lines = click_and_read(page, 0.22, 0.25)
     assert mm[0] < 0 < mm[1], "the upper left of an axial slice is left and anterior"
-    for title, stat in (("Weight", "weight"), ("Pattern", "pattern"), ("Family-wise p", "p_fwe")):
+    for title, stat in (("Weight", "weight"), ("Pattern", "pattern"), ("Cluster p", "p_cluster")):
         assert float(lines[title]) == pytest.approx(value_on_disk(folder, stat, mm, contrast), rel=0.006)
 
 

@@ -126,7 +126,7 @@ def test_predictions_without_labels(copied):
     ("name", "said", "unsaid"),
     [
         ("classes", ["stratified 10-fold", "Cortes", "only within folds", "99 permutations"], ["nested"]),
-        ("several", ["against the rest", "nested", "within the tuning folds", "and contrasts"], ["Cortes"]),
+        ("several", ["against the rest", "nested", "with a fixed penalty", "and contrasts"], ["Cortes"]),
         ("regression", ["“group” were regressed out", "2 repeats", "Rasmussen"], ["Wilson", "Gaonkar"]),
         ("mkl", ["3 kernels", "L1 penalty", "divided by their SD", "Rakotomamonjy"], ["Gaonkar"]),
         ("nothing", ["each of the samples in turn"], ["only within folds", "as a unit"]),

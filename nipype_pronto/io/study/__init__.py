@@ -16,6 +16,8 @@ locate, hemispheres, sources
     From patterns and `{hemi}` to files, and the records that say where features are.
 targets, covariates, grouping, missing
     Classes; confounds, weights and features; participants, runs and groups; codes such as -9999.
+lesion_volume
+    The one confound that is measured from the images.
 region_names
     The label files of atlases.
 """

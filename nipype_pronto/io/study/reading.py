@@ -14,7 +14,7 @@ from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.data.time_series import is_block_design
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.store.reading import header_problems
-from nipype_pronto.io.study import covariates, grouping, missing, targets
+from nipype_pronto.io.study import covariates, grouping, lesion_volume, missing, targets
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, name_key, recode
 from nipype_pronto.io.study.locate import PathPattern, pattern_columns
 from nipype_pronto.io.study.roles import ModelNeeds, Request, Roles, assign_roles
@@ -142,6 +142,9 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
         present = [source for source in modality.sources if source.paths and Path(source.paths[0]).exists()]
         log.problems += header_problems(present)
     raise_problems(list(dict.fromkeys(log.problems)))
+    if roles.measures_lesions:
+        volumes = lesion_volume.measure_lesions(modalities[0], log)
+        samples = replace(samples, confounds=(*samples.confounds, volumes))
     if chosen.images and any(source.volumes for source in chosen.images[0].sources):
         samples = replace(samples, origins=tuple(chosen.images[0].labels()))
     target_name = (request.columns.target or "") if chosen.target is None else table.header[chosen.target]
@@ -200,9 +203,10 @@ def _target(chosen: Selection, request: Request, log: ReadingLog) -> tuple[Float
 
 def _confounds(table: Table, roles: Roles, request: Request, log: ReadingLog) -> tuple[Covariate, ...]:
     if request.trained:
+        # A measured lesion volume comes last, and has no column.
         return tuple(
             covariates.read_trained_covariate(table, at, name, levels, log)
-            for at, (name, levels) in zip(roles.confounds, request.trained.confounds.items(), strict=True)
+            for at, (name, levels) in zip(roles.confounds, request.trained.confounds.items(), strict=False)
         )
     return tuple(
         covariates.read_covariate(table, at, "Confound", at in roles.categorical, log)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nipype_pronto.errors import raise_problems
+from nipype_pronto.io.study import lesion_volume
 from nipype_pronto.io.study.cells import ReadingLog, Table, name_key, recode
 from nipype_pronto.io.study.covariates import choose_features, unique_name
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, run_column
@@ -53,6 +54,7 @@ class Roles:
     images: dict[str, PathPattern] = field(default_factory=dict)
     events: PathPattern = ()
     only_predicts: bool = False
+    measures_lesions: bool = False
 
     def file_columns(self) -> list[int]:
         """The columns that go into paths."""
@@ -108,7 +110,9 @@ def assign_roles(
                 for name in (*columns.strata, columns.groups)
                 if name and table.find(name) is None
             ]
-        roles.confounds = several(tuple(trained.confounds), "a confound that the model removes")
+        roles.measures_lesions = lesion_volume.MEASURED in trained.confounds
+        confounds = tuple(name for name in trained.confounds if name != lesion_volume.MEASURED)
+        roles.confounds = several(confounds, "a confound that the model removes")
         for name, features in trained.features.items():
             roles.features[name] = several(tuple(features), "a feature of the model")
         raise_problems(log.problems)
@@ -123,7 +127,11 @@ def assign_roles(
     roles.folds = one(request.fold_column, "--folds")
     roles.weights = one(columns.sample_weights, "--sample-weights")
     roles.strata = several(columns.strata, "--strata")
-    roles.confounds = several(columns.confounds, "--confounds")
+    measured = {lesion_volume.COLUMN} if table.find(lesion_volume.COLUMN) is None else set()
+    roles.measures_lesions = bool(measured.intersection(columns.confounds))
+    roles.confounds = several(
+        tuple(name for name in columns.confounds if name not in measured), "--confounds"
+    )
     roles.ipw = several(columns.ipw, "--ipw")
     roles.categorical = several(columns.categorical, "--categorical")
     log.problems += [

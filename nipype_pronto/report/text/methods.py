@@ -189,7 +189,7 @@ def _scores(results: Results, has_intervals: bool) -> Iterator[str]:
     if grouped or shuffles["units"] < count:
         yield (
             "A group, participant or block with one label moved as a unit, and one with several labels "
-            "had them exchanged within it"
+            "had them exchanged within it."
         )
         if shuffles["swaps_participants"]:
             yield "Participants with equally many samples also exchanged their whole sets of labels."
