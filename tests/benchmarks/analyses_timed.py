@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from functools import cache
+from functools import cache, partial
 
 import nibabel as nb
 import numpy as np
 import pandas as pd
 import peers
-from harness import HERE, best, heading, process, quickest, row, timed
+from harness import CORES, HERE, best, heading, process, quickest, row, timed
+from nilearn.maskers import NiftiMasker
+from nilearn.mass_univariate import permuted_ols
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from nipype_pronto.core.validation.cross_validation import predict_folds
@@ -20,6 +22,7 @@ PERMUTATIONS = 1000
 LONG_SECONDS = 25
 """Past this the interfaces differ by noise alone, and only the command is timed."""
 AGE = {"target": "age"}
+AS_THE_PEERS = {"tests": ["voxel"]}
 # Name, options, peer, and whether it is also run on the large study.
 CASES = [
     ("svm", {}, "SVC", True),
@@ -71,7 +74,7 @@ def against_the_baseline(studies):
     )
     for n, study in studies.items():
         for count in (0, PERMUTATIONS):
-            mine = ours(study, permutations=count, most=5)
+            mine = ours(study, permutations=count, most=5, **AS_THE_PEERS)
             theirs = best(
                 lambda count=count, study=study: process(HERE / "baseline.py", study, study / "out", count),
                 40,
@@ -86,6 +89,33 @@ def against_the_baseline(studies):
                 theirs.megabytes,
                 theirs.seconds / mine.seconds,
             )
+
+
+def every_test(studies):
+    heading("The tests of the maps", "Subjects", "Tests", "Seconds", "Peak MB", "Against `voxel`")
+    for n, study in studies.items():
+        costs = {
+            "`voxel`": ours(study, most=4, **AS_THE_PEERS),
+            "default": ours(study, most=4),
+            "`tfce`": ours(study, most=4, tests=["tfce"]),
+        }
+        for name, cost in costs.items():
+            row(n, name, cost.seconds, cost.megabytes, cost.seconds / costs["`voxel`"].seconds)
+        seconds = nilearn_tfce(study)
+        row(n, "nilearn's TFCE", seconds, "", f"{seconds / costs['`tfce`'].seconds:.0f} times ours")
+
+
+def nilearn_tfce(study, few=6):
+    """The seconds for all permutations on both cores, from the cost of a few more on one."""
+    table = pd.read_csv(study / "samples.tsv", sep="\t")
+    masker = NiftiMasker(study / "mask.nii.gz", standardize=None).fit()
+    X = peers.read_images([study / name for name in table.image], study / "mask.nii.gz")
+    y = (table.group == "patient").to_numpy(float)[:, None]
+    short, long = (
+        timed(partial(permuted_ols, y, X, n_perm=count, tfce=True, masker=masker))[0]
+        for count in (2, 2 + few)
+    )
+    return (long - short) / few * PERMUTATIONS / CORES
 
 
 def extend(study):
@@ -131,6 +161,7 @@ def every_feature(studies, words):
 
 
 def feature(study, table, name, options, peer, reading, X, mapping):
+    options = options | AS_THE_PEERS
     if "cost" in options:
         options = options | {"cost": float(1 / X.var(axis=0).sum())}
     ways = [ours(study, most=1, table="more.tsv", **options).seconds]

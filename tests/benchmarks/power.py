@@ -101,16 +101,15 @@ def our_maps(X, y, mask, seed):
     return {name: [getattr(model, one).ravel() for one in maps] for name, maps in OURS.items()}
 
 
-def nilearn_maps(X, y, mask, seed, tfce):
+def nilearn_maps(X, y, mask, seed):
     run = partial(permuted_ols, y[:, None].astype(float), X, random_state=seed, output_type="dict")
-    plain = run(n_perm=PERMUTATIONS)
-    maps = {"nilearn, by voxel": (10 ** -plain["logp_max_t"][0], plain["t"][0])}
-    if tfce:
-        box = mask[ndimage.find_objects(mask.astype(int))[0]]
-        masker = NiftiMasker(nb.Nifti1Image(np.pad(box, 1).astype("u1"), np.eye(4)), standardize=None).fit()
-        enhanced = run(n_perm=PEER_TFCE_PERMUTATIONS, tfce=True, masker=masker, n_jobs=2)
-        maps["nilearn, TFCE"] = 10 ** -enhanced["logp_max_tfce"][0], plain["t"][0]
-    return maps
+    box = mask[ndimage.find_objects(mask.astype(int))[0]]
+    masker = NiftiMasker(nb.Nifti1Image(np.pad(box, 1).astype("u1"), np.eye(4)), standardize=None).fit()
+    plain, enhanced = run(n_perm=PERMUTATIONS), run(n_perm=PEER_TFCE_PERMUTATIONS, tfce=True, masker=masker)
+    return {
+        "nilearn, by voxel": (10 ** -plain["logp_max_t"][0], plain["t"][0]),
+        "nilearn, TFCE": (10 ** -enhanced["logp_max_tfce"][0], plain["t"][0]),
+    }
 
 
 def measure(p, statistic, mask, truth, voxel_mm):
@@ -128,7 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--studies", type=int, default=10)
-    parser.add_argument("--peer-studies", type=int, default=4, help="for nilearn's TFCE, which is slow")
+    parser.add_argument("--peer-studies", type=int, default=4, help="for nilearn, which is slow")
     parser.add_argument("--seed", type=int, default=1000)
     arguments = parser.parse_args()
     print("| Effect | Test | Found | Dice | Far off | Peak, mm |\n|---|---|---|---|---|---|")
@@ -139,11 +138,8 @@ def main():
         for number in range(arguments.studies):
             X, y, mask, truth, voxel_mm = scenario(np.random.default_rng(seed := arguments.seed + number))
             maps = our_maps(X, y, mask, seed)
-            maps |= (
-                nilearn_maps(X, y, mask, seed, number < arguments.peer_studies)
-                if arguments.peer_studies
-                else {}
-            )
+            if number < arguments.peer_studies:
+                maps |= nilearn_maps(X, y, mask, seed)
             rows += [{"test": test} | measure(*both, mask, truth, voxel_mm) for test, both in maps.items()]
         for test, means in pd.DataFrame(rows).groupby("test", sort=False).mean().iterrows():
             cells = ("" if value != value else f"{value:.2f}" for value in means)

@@ -14,7 +14,7 @@ import analyses_timed
 import steps_timed
 from harness import study
 
-TABLES = ("main", "features", "steps", "others", "growth")
+TABLES = ("main", "tests", "features", "steps", "others", "growth")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -29,6 +29,7 @@ if __name__ == "__main__":
     os.chdir(arguments.folder)
     tables = {
         "main": lambda: analyses_timed.against_the_baseline(studies),
+        "tests": lambda: analyses_timed.every_test(studies),
         "features": lambda: analyses_timed.every_feature(studies, arguments.features),
         "steps": lambda: steps_timed.steps(studies),
         "others": lambda: steps_timed.others(studies[min(studies)]),
