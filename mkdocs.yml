@@ -37,6 +37,7 @@ nav:
   - Reference:
       - methods.md
       - calibration.md
+      - power.md
       - pronto.md
       - benchmarks.md
       - api.md
