@@ -220,7 +220,7 @@ class ValidationSettings(Settings):
         metavar="NAME", choices=("voxel", "cluster", "tfce", "association"),
     )  # fmt: skip
     min_overlap: int | None = setting(
-        None, "for lesions, test only voxels that N samples have and N lack (default: 5)", int,
+        None, "for lesions, test only voxels that N people have and N lack (default: 5)", int,
         metavar="N", least=1, examples=(2,),
     )  # fmt: skip
     min_p: float | None = setting(

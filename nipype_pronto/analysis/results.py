@@ -146,7 +146,7 @@ def _clusters(
                 | {key: cluster[key] for key in ("peak_z", "mass", "patients")}
                 | {"region": regions.names[region] if regions and region >= 0 else None}
                 | locate_cluster(store.space, position, cluster["size"])
-                | {column: values[position] for column, values in written.items()}
+                | {column: float(f"{values[position]:.6g}") for column, values in written.items()}
             )
     return rows
 

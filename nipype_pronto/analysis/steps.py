@@ -63,9 +63,8 @@ def assemble(
             "Multiple kernel learning, and nothing else, takes a kernel that is split by region."
         )
     samples, notes = allow_for(samples, dependence or find_dependence(samples, modalities))
-    modalities = [
-        replace(one, overlap=count_overlap(one.features), n_scans=len(samples)) for one in modalities
-    ]
+    counted = [(one, *count_overlap(one.features, samples.participants)) for one in modalities]
+    modalities = [replace(one, overlap=having, spared=lacking) for one, having, lacking in counted]
     if (codes := averaging_codes(samples, settings.average)) is not None:
         samples, modalities = (
             average_samples(samples, codes),

@@ -4,7 +4,7 @@ from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.blocks import MapResults
 from nipype_pronto.core.model.training import tested_analysis
 
-NOTHING_TESTED = "No feature has enough samples on each side to be tested. Lower --min-overlap."
+NOTHING_TESTED = "No feature has enough participants on each side to be tested. Lower --min-overlap."
 
 
 def describe_tested(analysis: Analysis) -> MapResults:
@@ -23,7 +23,7 @@ def describe_tested(analysis: Analysis) -> MapResults:
             count, least = analysis.testable[where].sum(), analysis.min_overlap
             notes.append(
                 f"The maps of {modality.name} are binary, so only the {count:,} features that at least "
-                f"{least} samples have and {least} lack are tested."
+                f"{least} participants have and {least} lack are tested."
             )
     summary = {"tested": {"machine": own, "n_features": analysis.testable.sum(), "min_overlap": least}}
     if analysis.testable.any():

@@ -24,7 +24,9 @@ def summarise(folder: Path) -> str:
     if counts := results.get("significant"):
         lines += _significant(results, counts)
         can_refine = not results["settings"]["min_p"] and results["shuffles"]["maps"]["distinct"] > 1e5
-        if can_refine and counts.get("p_fdr", 0) < counts.get("p_fwe", 0):
+        if can_refine and any(
+            counts.get(f"{kind}p_fdr", 0) < counts.get(f"{kind}p_fwe", 0) for kind in ("", "association_")
+        ):
             lines.append("FDR needs finer p-values than these permutations give: try --min-p 1e-5.")
     if len(weights := results.get("kernel_weights", {})) > 1 and results["settings"]["mkl"] is not None:
         heaviest = sorted(weights, key=weights.get, reverse=True)[:HEAVIEST_LISTED]

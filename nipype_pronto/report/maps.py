@@ -58,7 +58,7 @@ class ModalityMaps:
     """By code. Code 0 is outside the atlas, and the only one if there is no atlas."""
     contrasts: list[ContrastMaps]
     overlap: Floats | None = None
-    """For lesions, how many samples have each feature."""
+    """For lesions, how many participants have each feature."""
 
     def feature_indices(self) -> Ints:
         """(space.size,): the index of the feature at each place in the space, or -1 outside the mask."""

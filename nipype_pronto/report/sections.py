@@ -133,7 +133,7 @@ def _mask_figure(
     inside = np.ones(len(maps.positions))
     # -0.36 is a translucent blue.
     overlays = [Overlay("Mask", inside, -0.36 * inside, {}), linear_overlay("Mean", maps.mean)]
-    overlays += [] if maps.overlap is None else [linear_overlay("Samples with a lesion", maps.overlap)]
+    overlays += [] if maps.overlap is None else [linear_overlay("Participants with a lesion", maps.overlap)]
     caption = f"The {len(inside):,} {maps.space.unit} that were analysed and their mean, on {backdrop}."
     return writer.save(prefix + "mask", f"Mask: {maps.name}", caption, draw, overlays)
 

@@ -1,5 +1,7 @@
 """Clusters, associations and lesions, from files to files."""
 
+import shutil
+
 import nibabel as nb
 import numpy as np
 import pytest
@@ -170,3 +172,31 @@ def test_lesion_volume_is_not_measured_in_other_images(tmp_path, capsys):
     table = make_study(tmp_path, n=12).table
     assert command("run", table, "--target", "group", "--confounds", "lesion_volume", "--out", tmp_path / "o")
     assert "is not binary" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("machine", ["krr", "gpr"])
+def test_a_strong_confound_does_not_drive_the_penalty_up(stroke, tmp_path, machine):
+    options = ("--confounds", "lesion_volume")
+    chosen, tuned = (
+        run(
+            stroke[0] / "plain.tsv", tmp_path / name, *options, *more, target="deficit", permutations=0
+        ).summary["scores"]["r2"]
+        for name, more in (("chosen", ("--machine", machine)), ("tuned", ("--machine", "krr", "--tune")))
+    )
+    assert tuned > 0.3 and chosen > tuned - 0.05
+
+
+@pytest.mark.parametrize("average", ["none", "participant"])
+def test_repeated_scans_of_a_lesion_count_as_one_patient(stroke, tmp_path, average):
+    folder, masks = stroke
+    rows = np.repeat(np.arange(60), 1 + np.arange(60) % 7)
+    deficit = masks[rows, 10:14, 10:14, 10:14].mean(axis=(1, 2, 3))
+    images = [shutil.copy(folder / f"{row}.nii.gz", tmp_path / f"{at}.nii.gz") for at, row in enumerate(rows)]
+    table = write_table(tmp_path / "t.tsv", participant_id=rows, image=images, deficit=deficit)
+    results = run(table, tmp_path / "out", "--machine", "krr", "--average", average, target="deficit")
+    overlap = masks.sum(axis=0)
+    assert np.array_equal(nb.load(results.folder / "stat-overlap_statmap.nii.gz").get_fdata(), overlap)
+    assert np.array_equal(volume(results, "z") != 0, (overlap >= 5) & (overlap <= 55))
+    # With 19 permutations the least p-value is 0.05 itself, which float32 must not round up.
+    touched = masks[:, volume(results, "p_cluster") <= 0.05].any(axis=1)
+    assert [int(count) for count in results.table("clusters")["patients"]] == [touched.sum()]

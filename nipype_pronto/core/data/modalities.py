@@ -37,9 +37,9 @@ class Modality:
     contacts: Ints | None = None
     """(p, m) ids, padded with -1, that neighbouring features share. None if they have no neighbours."""
     overlap: Ints | None = None
-    """(p,): for binary maps such as lesions, how many samples have each feature."""
-    n_scans: int = 0
-    """The samples that `overlap` counts among."""
+    """(p,): for binary maps such as lesions, how many participants have each feature."""
+    spared: Ints | None = None
+    """(p,): how many lack it."""
 
     @property
     def part_of(self) -> Ints | None:
@@ -52,10 +52,10 @@ class Modality:
         return len(self.features.mean) if self.part_of is None else int(np.sum(self.part_of >= 0))
 
     def testable(self, min_overlap: int) -> Bools:
-        """(p,): the features in the model that, if binary, `min_overlap` samples have and as many lack."""
+        """(p,): the features in the model that, if binary, `min_overlap` people have and as many lack."""
         kept = np.ones(len(self.features.mean), bool) if self.part_of is None else self.part_of >= 0
-        if self.overlap is not None:
-            kept &= np.minimum(self.overlap, self.n_scans - self.overlap) >= min_overlap
+        if self.overlap is not None and self.spared is not None:
+            kept &= np.minimum(self.overlap, self.spared) >= min_overlap
         return kept
 
     def standardised_kernel(self) -> Floats:

@@ -164,8 +164,8 @@ class ClusterTest(NeighbourhoodTest):
         store, affected = modalities[index].features, np.zeros(len(samples), bool)
         for number, where in enumerate(store.blocks):
             if len(inside := features[slice(*features.searchsorted([where.start, where.stop]))]):
-                values = store.read(number)[:, inside - where.start]
-                affected |= (values > values.min(axis=0)).any(axis=1)
+                values = store.read(number)[:, inside - where.start] + store.mean[inside]
+                affected |= (values > 1e-3 * values.max()).any(axis=1)
         return (
             int(affected.sum())
             if samples.participants is None

@@ -27,6 +27,8 @@ class Gram:
         Integer codes, not consecutive, of samples that any inner validation must leave out together.
     parts : ndarray of shape (M, n, n), optional
         Centred float32 or float64 kernels that sum to `matrix`. Given only to multiple kernel learning.
+    confounds : ndarray of shape (n, k), optional
+        Centred columns that were removed from X. No model can fit the part of a target that they explain.
     cache : dict, optional
         Factorisations that a machine keeps for the next batch or the next penalty. See `cached`.
 
@@ -41,6 +43,7 @@ class Gram:
     n_features: int
     groups: Ints | None = None
     parts: Floats | None = None
+    confounds: Floats | None = None
     cache: dict[object, Any] = field(default_factory=dict)
 
     @property

@@ -8,7 +8,7 @@ from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Spread
 from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.solvers.linalg import row_dot
-from nipype_pronto.core.solvers.spectrum import grid_minimum, spectrum
+from nipype_pronto.core.solvers.spectrum import Spectrum, adjusted_spectrum, grid_minimum, spectrum
 
 # Noise over kernel scale, in units of the kernel. Below the last, the kernel's rounding would show.
 RATIOS = np.logspace(4, -5, 181)
@@ -18,8 +18,8 @@ RATIOS = np.logspace(4, -5, 181)
 class GPR(Machine):
     """y is normal with covariance kernel_scale K + noise I, around a constant with a flat prior.
 
-    Hyperparameters that are not given maximise the restricted likelihood: that of y less its mean. The plain
-    likelihood would read a centred kernel's zero eigenvalue as proof that there is no noise.
+    Hyperparameters that are not given maximise the restricted likelihood: that of y less its mean and any
+    confounds. The plain likelihood would read the kernel's zero eigenvalues as proof that there is no noise.
     """
 
     kernel_scale: float | None = None
@@ -31,14 +31,15 @@ class GPR(Machine):
     task = "regression"
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        basis = spectrum(gram)
-        values, signal, means = basis.values, basis.signal, targets.mean(axis=1)
-        scores = (targets - means[:, None]) @ basis.vectors
-        squares = scores**2
-        ratio = self._ratio(squares, values, gram.scale)
-        inverse = 1 / (values + ratio[:, None])
-        scale = self._scale(row_dot(squares, inverse) / (len(values) - 1), ratio)
-        dual = (scores * inverse)[:, signal] @ basis.vectors[:, signal].T
+        basis, adjusted = spectrum(gram), adjusted_spectrum(gram, np.ones(targets.shape[1]))
+        centred = targets - (means := targets.mean(axis=1))[:, None]
+        scores = centred @ basis.vectors
+        squares = np.square(scores if adjusted is basis else centred @ adjusted.vectors)
+        ratio = self._ratio(squares, adjusted, gram.scale)
+        misfit = row_dot(squares, 1 / (adjusted.values + ratio[:, None]))
+        scale = self._scale(misfit / (len(adjusted.values) - adjusted.n_fixed), ratio)
+        values, vectors = basis.positive()
+        dual = (scores[:, basis.signal] / (values + ratio[:, None])) @ vectors.T
         return Solution(dual, means, {"kernel_scale": scale, "noise": scale * ratio})
 
     def with_fixed_penalty(self, lesions: bool) -> Machine:
@@ -51,18 +52,22 @@ class GPR(Machine):
         values, vectors = spectrum(gram).positive()
         directions = (vectors * np.sqrt(scale / (values + noise / scale))).T
         floor = noise * (1 + 1 / len(target))  # The constant is estimated too.
+        # Predictions also miss what the confounds explain.
+        residuals = target @ adjusted_spectrum(gram, np.ones(len(target))).vectors
+        floor += max(target.var() - np.mean(residuals**2), 0) * (gram.confounds is not None)
         return Spread(floor, scale, directions, np.zeros(len(values)), -np.ones(len(values)))
 
-    def _ratio(self, squares: Floats, values: Floats, unit: float) -> Floats:
+    def _ratio(self, squares: Floats, basis: Spectrum, unit: float) -> Floats:
         """(B,) best values of noise / kernel_scale."""
         if self.kernel_scale is not None and self.noise is not None:
             return np.full(len(squares), self.noise / self.kernel_scale)
-        grid, dof = RATIOS * unit, len(values) - 1
-        variances = values[:, None] + grid
+        grid, dof = RATIOS * unit, len(basis.values) - basis.n_fixed
+        variances = basis.values[:, None] + grid
         misfit = squares @ (1 / variances) / dof
         scale = self._scale(misfit, grid)
-        # The first eigenvalue is the constant's zero.
-        return grid_minimum(grid, misfit / scale + np.log(scale) + np.log(variances[1:]).mean(axis=0))
+        # The first eigenvalues are the zeros of what was projected out.
+        volume = np.log(variances[basis.n_fixed :]).mean(axis=0)
+        return grid_minimum(grid, misfit / scale + np.log(scale) + volume)
 
     def _scale(self, misfit: Floats, ratio: Floats) -> Floats:
         """The kernel scale that goes with a ratio."""

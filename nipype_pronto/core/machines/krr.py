@@ -1,14 +1,14 @@
 """Kernel ridge regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.solvers.linalg import row_dot
-from nipype_pronto.core.solvers.spectrum import Spectrum, weighted_spectrum
+from nipype_pronto.core.solvers.spectrum import Spectrum, adjusted_spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
 TESTED_RIDGE = 0.3
@@ -36,11 +36,17 @@ class KRR(Machine):
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         dual, intercept, ridge = np.empty(targets.shape), np.empty(len(targets)), np.empty(len(targets))
-        for rows, weight, basis in _by_weights(gram, targets, weights):
-            roots, signal = np.sqrt(weight), basis.signal
-            means = targets[rows] @ weight / weight.sum()
-            scores = ((targets[rows] - means[:, None]) * roots) @ basis.vectors
-            ridge[rows] = self._ridge(gram, basis, scores, weight.mean())
+        for rows, weight, own in _by_weights(gram, targets, weights):
+            basis, roots = weighted_spectrum(own, weight), np.sqrt(weight)
+            means, signal = targets[rows] @ weight / weight.sum(), basis.signal
+            centred = (targets[rows] - means[:, None]) * roots
+            scores = centred @ basis.vectors
+            if (fixed := self._fixed_ridge(gram)) is not None:
+                ridge[rows] = fixed
+            else:
+                adjusted, grid = adjusted_spectrum(own, weight), DEFAULT_GRID * gram.scale * weight.mean()
+                residuals = scores if adjusted is basis else centred @ adjusted.vectors
+                ridge[rows] = grid[held_out_errors(adjusted, residuals, grid, gram.groups).argmin(axis=0)]
             shrunk = scores[:, signal] / (basis.values[signal] + ridge[rows, None])
             dual[rows] = shrunk @ basis.vectors[:, signal].T * roots
             intercept[rows] = means - dual[rows] @ (gram.matrix @ weight) / weight.sum()
@@ -64,31 +70,21 @@ class KRR(Machine):
             return self.relative_ridge * gram.scale
         return self.ridge
 
-    def _ridge(self, gram: Gram, basis: Spectrum, scores: Floats, mean_weight: float) -> Floats | float:
-        if (fixed := self._fixed_ridge(gram)) is not None:
-            return fixed
-        grid = DEFAULT_GRID * gram.scale * mean_weight
-        return grid[held_out_errors(basis, scores, grid, gram.groups).argmin(axis=0)]
 
-
-def _by_weights(
-    gram: Gram, targets: Floats, weights: Floats | None
-) -> Iterator[tuple[slice, Floats, Spectrum]]:
-    """Runs of rows that share their weights, and so one factorisation."""
+def _by_weights(gram: Gram, targets: Floats, weights: Floats | None) -> Iterator[tuple[slice, Floats, Gram]]:
+    """Runs of rows that share their weights, and the Gram that keeps their factorisations."""
     if weights is None or np.all(weights == weights[0]):
-        shared = np.ones(targets.shape[1]) if weights is None else weights[0].astype(float)
-        basis = gram.cached(("krr", shared.tobytes()), lambda: weighted_spectrum(gram, shared))
-        yield slice(None), shared, basis
+        yield slice(None), np.ones(targets.shape[1]) if weights is None else weights[0].astype(float), gram
     else:
         for row, own in enumerate(weights):
-            yield slice(row, row + 1), own, weighted_spectrum(gram, own)
+            yield slice(row, row + 1), own, replace(gram, cache={})
 
 
 def held_out_errors(basis: Spectrum, scores: Floats, ridges: Floats, groups: Ints | None) -> Floats:
     """(ridges, B) sums of squared errors on left-out samples, for (B, n) targets in the eigenbasis.
 
     With R the matrix that takes a target to its residuals, a left-out group's errors are R_gg⁻¹ (R y)_g.
-    R includes the intercept, so that is refitted too.
+    R includes the intercept and any confounds, so those are refitted too.
     """
     errors = np.zeros((len(ridges), len(scores)))
     # Float32 halves the time, and is as precise as the kernel. Scaling keeps the squares in its range.
@@ -99,7 +95,8 @@ def held_out_errors(basis: Spectrum, scores: Floats, ridges: Floats, groups: Int
         vectors = basis.vectors[members]
         for index, share in enumerate(kept):
             residual = vectors * share
-            blocks = residual @ vectors.transpose(0, 2, 1)
+            # R_gg is singular where a group alone has some level of a confound.
+            blocks = residual @ vectors.transpose(0, 2, 1) + 1e-9 * share.mean() * np.eye(members.shape[1])
             held_out = residual / blocks if members.shape[1] == 1 else np.linalg.inv(blocks) @ residual
             misses = scores @ held_out.reshape(members.size, -1).astype(np.float32).T
             errors[index] += row_dot(misses, misses)

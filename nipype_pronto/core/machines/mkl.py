@@ -50,7 +50,9 @@ class MKL(Machine):
             ones = np.ones((len(targets), len(parts)))
             return replace(plain, chosen=plain.chosen | ratio, kernel_weights=ones)
         weight = even_weight(len(parts), self.l1_ratio)
-        even = gram.cached(("mkl", weight), lambda: Gram(gram.matrix * weight, gram.n_features, gram.groups))
+        even = gram.cached(
+            ("mkl", weight), lambda: replace(gram, matrix=gram.matrix * weight, parts=None, cache={})
+        )
         weights_or_ones = np.ones(targets.shape) if weights is None else weights
         # Far from 0, targets would lose digits to the intercept.
         offset = targets.mean(axis=1, keepdims=True) * (self.task == "regression")

@@ -100,6 +100,7 @@ def prepare_fold(analysis: Analysis, train: Ints, test: Ints, target: Floats) ->
         sum(modality.n_features for modality in analysis.modalities),
         None if samples.groups is None else samples.groups[train],
         parts if analysis.learns_kernels else None,
+        design[: len(train), 1:] if samples.confounds else None,
     )
     cross = cross if analysis.learns_kernels else cross.sum(axis=0, keepdims=True, dtype=np.float64)
     return PreparedFold(train, gram, cross, scales @ lengths, feature_fits, operations, scales, coding)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.design_matrix import orthonormal_basis
 from nipype_pronto.core.machines.base import Gram
 
 # Rounding in float32 products moves eigenvalues by less than this, times √n, times the kernel's scale.
@@ -23,6 +24,8 @@ class Spectrum:
     """(n,) ascending."""
     vectors: Floats
     """(n, n) in columns."""
+    n_fixed: int = 1
+    """The dimensions that are projected out: the constant, and any confounds."""
 
     @property
     def signal(self) -> slice:
@@ -36,24 +39,42 @@ class Spectrum:
 
 def spectrum(gram: Gram) -> Spectrum:
     """The spectrum of a Gram, computed once."""
-    return gram.cached("spectrum", lambda: _without_intercept(gram, np.ones(len(gram.matrix))))
+    return gram.cached("spectrum", lambda: _projected(gram, np.ones((len(gram.matrix), 1))))
 
 
 def weighted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
     """The spectrum of samples centred on their weighted mean, then multiplied by √weights."""
     if np.all(weights == 1):
         return spectrum(gram)
-    means = gram.matrix @ weights / weights.sum()
-    centred = gram.matrix - means - means[:, None] + means @ weights / weights.sum()
-    roots = np.sqrt(weights)
-    return _without_intercept(Gram(roots[:, None] * centred * roots, gram.n_features), roots)
+    return gram.cached(("weighted", weights.tobytes()), lambda: _residual_spectrum(gram, weights))
 
 
-def _without_intercept(gram: Gram, constant: Floats) -> Spectrum:
+def adjusted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
+    """The spectrum by which to choose a penalty, with any confounds projected out as the constant is.
+
+    What they explain of the target would otherwise pass for noise, and call for far too strong a penalty.
+    """
+    if gram.confounds is None:
+        return weighted_spectrum(gram, weights)
+    columns = gram.confounds.T
+    return gram.cached(("adjusted", weights.tobytes()), lambda: _residual_spectrum(gram, weights, *columns))
+
+
+def _residual_spectrum(gram: Gram, weights: Floats, *confounds: Floats) -> Spectrum:
+    roots, design = np.sqrt(weights)[:, None], np.column_stack([np.ones(len(weights)), *confounds])
+    fixed, matrix = orthonormal_basis(roots * design), roots * gram.matrix * roots.T
+    matrix -= fixed @ (fixed.T @ matrix)
+    matrix -= matrix @ fixed @ fixed.T
+    return _projected(Gram(matrix, gram.n_features), fixed)
+
+
+def _projected(gram: Gram, orthogonal: Floats) -> Spectrum:
     values, vectors = gram.eigen
     noise = KERNEL_NOISE * np.sqrt(len(values)) * gram.scale
-    unit = constant / np.linalg.norm(constant)
-    return Spectrum(np.where(values > noise, values, 0), vectors - np.outer(unit, unit @ vectors))
+    fixed = orthogonal / np.linalg.norm(orthogonal, axis=0)
+    return Spectrum(
+        np.where(values > noise, values, 0), vectors - fixed @ (fixed.T @ vectors), fixed.shape[1]
+    )
 
 
 def grid_minimum(grid: Floats, losses: Floats) -> Floats:

@@ -77,8 +77,10 @@ def write_maps(
         if "p" not in record["stat"].split("_"):
             return record | write_vector(store, values.astype(np.float32), stem)
         # A p-value too small for float32 would be written as 0.
-        dtype = np.float32 if values.min() > np.finfo(np.float32).tiny else np.float64
-        return record | write_vector(store, values.astype(dtype), stem, outside=1)
+        stored: Floats = values.astype(np.float32) if values.min() > np.finfo(np.float32).tiny else values
+        # Rounded up, a p-value of exactly 0.05 would fail a threshold of 0.05.
+        stored = np.nextafter(stored, np.where(stored > values, 0, stored))
+        return record | write_vector(store, stored, stem, outside=1)
 
     return list(ordered_map(write, jobs))
 

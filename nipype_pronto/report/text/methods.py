@@ -222,8 +222,8 @@ def _maps(results: Results) -> Iterator[str]:
         within = " and ".join(["the tuning folds"] * within_folds + _strata(settings))
         if tested.get("min_overlap"):
             yield (
-                f"Of binary maps, only features present in at least {tested['min_overlap']} samples, and "
-                "absent from as many, were tested."
+                f"Of binary maps, only features present in at least {tested['min_overlap']} participants, "
+                "and absent from as many, were tested."
             )
         if "z" in stats:
             model = f"a {tested['machine']}" if tested.get("machine") else "the final model"

@@ -1,6 +1,7 @@
 """Cluster mass and TFCE against plain loops over whole maps."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from analyses import CLASSIFIERS, REGRESSORS, analysis_of, chain, infer, samples_of, smooth_images
 from scipy import ndimage
@@ -110,11 +111,10 @@ def lesion_study(rng, n=90):
 @pytest.mark.parametrize(("top", "least"), [(1, None), (255, 12)])
 def test_lesions_are_tested_only_where_enough_patients_have_them(top, least):
     X, score = lesion_study(np.random.default_rng(3))
-    result = infer(
-        analysis_of(X * top, samples_of(score, True), contacts=chain(400), machine="krr"),
-        199,
-        min_overlap=least,
-    )
+    analysis = analysis_of(X * top, samples_of(score, True), contacts=chain(400), machine="krr")
+    result = infer(analysis, 199, min_overlap=least)
+    # Some of these lesions are so alike that they count as one person's.
+    X = pd.DataFrame(X).groupby(analysis.samples.participants).max().to_numpy()
     rare = X.sum(axis=0) < (least or 5)
     assert result.summary["tested"]["n_features"] == np.sum(~rare) < np.sum(X.any(axis=0))
     for stat in ("p", "p_cluster", "association_p"):

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
 from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR, held_out_errors
-from nipype_pronto.core.solvers.spectrum import weighted_spectrum
+from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
 
 
 @pytest.mark.parametrize(("n", "p"), SHAPES)
@@ -54,6 +55,32 @@ def test_group_errors_are_those_of_weighted_refits(n, p):
     basis = weighted_spectrum(case.gram, weights)
     scores = (target * np.sqrt(weights))[None] @ basis.vectors
     np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_errors_with_confounds_are_those_of_refits_that_do_not_penalise_them(size):
+    rng, groups = np.random.default_rng(4), np.arange(30) // size
+    case, target, _ = simulate(30, 80, groups=groups)
+    confounds, weights = rng.normal(size=(30, 2)), rng.uniform(0.3, 3, 30)
+    target, ridges = target[:30] + 5 * confounds[:, 0], DEFAULT_GRID[::2] * case.gram.scale
+    columns, expected = np.hstack([case.train, 1e5 * confounds]), np.zeros(len(ridges))
+    for train, test in LeaveOneGroupOut().split(target, groups=groups):
+        copies = np.tile(target[train, None], len(ridges))
+        model = Ridge(ridges, solver="svd").fit(columns[train], copies, weights[train])
+        expected += weights[test] @ (model.predict(columns[test]) - target[test, None]) ** 2
+    basis = adjusted_spectrum(replace(case.gram, confounds=confounds), weights)
+    scores = (target * np.sqrt(weights))[None] @ basis.vectors
+    np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_level_that_one_group_alone_has_counts_as_if_that_group_were_absent(size):
+    groups = np.arange(30) // size
+    case, target, _ = simulate(30, 80, groups=groups)
+    basis = adjusted_spectrum(replace(case.gram, confounds=1.0 * (groups == 0)[:, None]), np.ones(30))
+    shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)]) @ basis.vectors
+    errors = held_out_errors(basis, shifted, DEFAULT_GRID * case.gram.scale, groups)
+    assert errors.max() < 100 * target[:30].var() and np.allclose(errors[:, 0], errors[:, 1], rtol=1e-4)
 
 
 def test_groups_stop_repeated_scans_from_choosing_a_tiny_penalty():
