@@ -45,8 +45,8 @@ def summarise(folder: Path) -> str:
 
 def _significant(results: dict[str, Any], counts: dict[str, int]) -> Iterator[str]:
     if "n_clusters" in results:
-        found = f"{results['n_clusters']:,}, of {counts['p_cluster']:,} features in all"
-        yield f"Clusters of weights significant at 0.05: {found}"
+        size = f", of {counts['p_cluster']:,} features in all" * bool(results["n_clusters"])
+        yield f"Clusters of weights significant at 0.05: {results['n_clusters']:,}{size}"
         if results["n_clusters"]:
             yield "  A cluster's p-value is about the cluster as a whole, and not about each feature in it."
     for kind, title in (("", "Features"), ("association", "Associations of single features")):
