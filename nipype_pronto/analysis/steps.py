@@ -134,7 +134,7 @@ def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHO
         for tile in block.tiles(fits.intercept.size) if of_weights else ():
             maps = NullMaps(tile, weigh(tile), uneven)
             found += [
-                BlockResults({"z": maps.z[0].copy()}),
+                BlockResults({"z": maps.observed_z}),
                 *(test.from_null_maps(maps) for test in of_weights),
             ]
         return BlockResults.join(found)

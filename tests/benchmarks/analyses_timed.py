@@ -179,7 +179,7 @@ def feature(study, table, name, options, peer, reading, X, mapping):
     settings = {key: options[key] for key in options.keys() - {"target", "folds", "confounds", "mask"}}
     model = (KernelRegressor if regression else KernelClassifier)(permutations=PERMUTATIONS, **settings)
     confounds = age if "confounds" in options else None
-    analysis = model._analyse(X, y, None, None, confounds, None, folds)[0]
+    analysis = model._analyse(X, y, None, None, confounds, None, {}, folds)[0]
     plan = make_folds(analysis.samples, ValidationSettings())
     alone = timed(predict_folds, analysis, plan, range(PERMUTATIONS + 1))[0]
     others = [""] * 4

@@ -24,23 +24,29 @@ class NullMaps:
     centre, spread : arrays of shape (C, width)
         Each weight's mean, or 0 unless the permutations are `uneven`, and its root mean square around that.
         The observed map is among those that give them, which keeps the tests exact.
-    z : array of shape (B, C, width)
+    deviations : array of shape (B, C, width)
+        The weights less `centre`, which have the sign of z.
     """
 
     def __init__(self, block: Block, weights: Floats, uneven: bool) -> None:
         self.block, self.weights = block, weights
         self.centre = weights.mean(axis=0) if uneven else np.zeros_like(weights[0])
-        deviations = weights - self.centre if uneven else weights
+        self.deviations = deviations = weights - self.centre if uneven else weights
         self.spread = np.sqrt(np.einsum("bcj,bcj->cj", deviations, deviations) / len(weights))
-        self.spread[self.spread < 1e-4 * np.abs(self.centre)] = (
-            0  # No permutation moves it: this is rounding.
-        )
-        self.z = deviations * reciprocal(self.spread)
+        # Where no permutation moves a weight, its spread is rounding.
+        self.spread[self.spread < 1e-4 * np.abs(self.centre)] = 0
 
     @cached_property
     def magnitudes(self) -> Floats:
         """(B, C, width): |z|."""
-        return np.abs(self.z)
+        magnitudes = np.abs(self.deviations)
+        magnitudes *= reciprocal(self.spread)
+        return magnitudes
+
+    @property
+    def observed_z(self) -> Floats:
+        """(C, width)."""
+        return self.deviations[0] * reciprocal(self.spread)
 
 
 class Test(ABC):

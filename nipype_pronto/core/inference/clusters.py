@@ -43,7 +43,7 @@ class NeighbourhoodTest(Test):
         lists = {
             "map": rows.astype(np.min_scalar_type(magnitudes[..., 0].size)),
             "feature": features.astype(np.int32),
-            "z": maps.z.ravel()[above].astype(np.float32),
+            "z": np.copysign(magnitudes.ravel()[above], maps.deviations.ravel()[above]).astype(np.float32),
         }
         return BlockResults({f"{self.name} {key}": values for key, values in lists.items()})
 
