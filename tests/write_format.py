@@ -27,7 +27,7 @@ def write_format(folder):
         for name in STUDY[::2]:
             shutil.copy(DATA / "format_1" / name, name)
         for name, options in ANALYSES.items():
-            words = f"--folds 3 --permutations 9 --no-report {options} --out {name}".split()
+            words = f"--folds 3 --permutations 19 --no-report {options} --out {name}".split()
             assert main(["run", *STUDY, *words]) == 0
             assert main(["predict", name, *STUDY, "--out", "predicted"]) == 0
             for table in (Path(name, "predictions.tsv"), Path("predicted", "predictions.tsv")):

@@ -11,7 +11,7 @@ import nibabel as nb
 import numpy as np
 import pandas as pd
 import peers
-from analyses_timed import ours, summary
+from analyses_timed import AS_THE_PEERS, ours, summary
 from harness import CORES, best, heading, process, quickest, row, timed
 from scipy.spatial import KDTree
 from sklearn.svm import SVC
@@ -235,7 +235,8 @@ def others(study):
     )
     compare("`--min-p 1e-5`", ours(study, min_p=1e-5), "the default run", default.seconds)
     compare("With the report", ours(study, report=True), "the default run", default.seconds)
-    compare("`--plugin MultiProc`", ours(study, plugin="MultiProc"), "the default run", default.seconds)
+    several, one = (ours(study, **AS_THE_PEERS, **way) for way in ({"plugin": "MultiProc"}, {}))
+    compare("`--plugin MultiProc`, `--tests voxel`", several, "that run in one process", one.seconds)
     compare(
         "`--help`",
         best(lambda: process("-m", "nipype_pronto", "--help")),
@@ -299,8 +300,8 @@ def enlarged(study, times):
 def growth(studies):
     heading("Growth", "Subjects", "Analysis", "Seconds", "Peak MB", "Work folder, MB")
     large = studies[max(studies)]
-    runs = [(n, study, "default", {}) for n, study in studies.items()]
-    runs += [(times * max(studies), enlarged(large, times), "default", {}) for times in (2, 5)]
+    runs = [(n, study, "SVM", AS_THE_PEERS) for n, study in studies.items()]
+    runs += [(times * max(studies), enlarged(large, times), "SVM", AS_THE_PEERS) for times in (2, 5)]
     runs += [
         (
             max(studies),
