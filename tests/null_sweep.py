@@ -257,7 +257,8 @@ def draw_cells(seed=0, factors=FACTORS):
             rivals = [cell | {name: factors[name][at]} for at in rng.permutation(len(factors[name]))]
             rivals.sort(key=lambda one: -len(pairs_of(one) & unmet))
             limit = max(AFFORDABLE, cost(cell))
-            cell = next(one for one in rivals if one == cell or (cost(one) <= limit and is_possible(one)))
+            fitting = (one for one in rivals if one == cell or (cost(one) <= limit and is_possible(one)))
+            cell = next(fitting, cell)
         unmet -= pairs_of(cell)
         yield cell
 
