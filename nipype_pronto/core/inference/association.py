@@ -16,6 +16,7 @@ from nipype_pronto.core.inference.sequential import refine_pvalues
 
 TIE = 1e-4
 """Of the squared statistic."""
+MOST_FLIPS = 500
 
 
 class AssociationTest(Test):
@@ -24,6 +25,9 @@ class AssociationTest(Test):
     Features x and labels y are averaged over the units that move whole, and cleared of covariates and of the
     means of the exchangeability blocks. The statistic is Σxy / √Σx²y² (DiCiccio and Romano 2017). It is
     published on the scale of t, and equals the ordinary t for two equal groups, and the paired t for pairs.
+
+    With unequal variances, permutations miss its far tail. So the family-wise p-value is the larger of theirs
+    and that of a wild bootstrap, in which each unit keeps its label and its residual changes sign at random.
     """
 
     name = "association"
@@ -31,10 +35,12 @@ class AssociationTest(Test):
     def from_block(self, block: Block) -> BlockResults:
         products, pieces = self._observed_and_permuted, []
         for tile in block.tiles((self.analysis.validation.permutations + 1) * self.analysis.contrasts):
-            signs, squares = products(tile)
+            values = self._unit_values(tile)
+            signs, squares = products(values)
             count = count_at_least(squares, squares[0] - TIE)
             maps = {"association": np.sqrt(squares[0]) * signs, "association count": count}
-            pieces.append(BlockResults(maps, maxima={"association": squares.max(axis=(1, 2))}))
+            maxima = {"association": squares.max(axis=(1, 2)), "association flipped": self._flipped(values)}
+            pieces.append(BlockResults(maps, maxima=maxima))
         return BlockResults.join(pieces)
 
     def conclude(self, blocks: BlockResults) -> MapResults:
@@ -45,17 +51,20 @@ class AssociationTest(Test):
 
         def permuted(draws: range) -> Callable[[Block, np.ndarray], Floats]:
             products = self._products(draws)
-            return lambda block, columns: products(block)[1]
+            return lambda block, columns: products(self._unit_values(block))[1]
 
         thresholds = statistic**2 - TIE
         p = refine_pvalues(self.analysis, blocks.maps["association count"], thresholds, permuted)
+        p_fwe = np.maximum(
+            *(exceedance(blocks.maxima[name], thresholds) for name in ("association", "association flipped"))
+        )
         spread = self.analysis.spread_over_features
         return MapResults(
             {
                 "association_t": spread(t, 0),
                 "association_p": spread(p, 1),
                 "association_p_fdr": spread(false_discovery(p, statistic != 0), 1),
-                "association_p_fwe": spread(exceedance(blocks.maxima["association"], thresholds), 1),
+                "association_p_fwe": spread(p_fwe, 1),
             }
         )
 
@@ -74,7 +83,7 @@ class AssociationTest(Test):
         return whiten(blocks.within_pools(columns)) / np.sqrt(len(columns))
 
     @cached_property
-    def _observed_and_permuted(self) -> Callable[[Block], tuple[Floats, Floats]]:
+    def _observed_and_permuted(self) -> Callable[[Floats], tuple[Floats, Floats]]:
         return self._products(range(self.analysis.validation.permutations + 1))
 
     def _residuals(self, values: Floats) -> Floats:
@@ -91,22 +100,50 @@ class AssociationTest(Test):
             np.einsum("ij,ij->j", residuals, residuals) > 1e-9 * np.einsum("ij,ij->j", units, units)
         )
 
-    def _products(self, draws: range) -> Callable[[Block], tuple[Floats, Floats]]:
-        """The function that gives a block's (C, width) signs in the first draw, and (B, C, width) squares."""
+    def _unit_values(self, block: Block) -> Floats:
+        """(units, width) residuals, scaled so that their squares fit in float32."""
+        values = self._residuals(block.values)
+        return (values * reciprocal(np.abs(values).max(axis=0))).astype(np.float32, copy=False)
+
+    def _unit_labels(self, draws: range) -> Floats:
+        """(draws * C, units) residuals with an SD of 1."""
         targets = self.analysis.machine_targets(self._permutations[draws.start : draws.stop].target)
         labels = self._residuals((targets - targets.mean(axis=1, keepdims=True)).T).T
-        labels = np.ascontiguousarray(labels * reciprocal(labels.std(axis=1, keepdims=True)), np.float32)
+        return np.ascontiguousarray(labels * reciprocal(labels.std(axis=1, keepdims=True)), np.float32)
+
+    def _products(self, draws: range) -> Callable[[Floats], tuple[Floats, Floats]]:
+        """The function from unit values to (C, width) signs in the first draw, and (B, C, width) squares."""
+        labels = self._unit_labels(draws)
         # With two equal groups, every draw has the same squares, which saves a product.
         squares = labels[:1] ** 2 if np.allclose(labels**2, labels[0] ** 2) else labels**2
 
-        def products(block: Block) -> tuple[Floats, Floats]:
-            values = self._residuals(block.values)
-            values = (values * reciprocal(np.abs(values).max(axis=0))).astype(np.float32, copy=False)
+        def products(values: Floats) -> tuple[Floats, Floats]:
             sums = (labels @ values).reshape(len(draws), self.analysis.contrasts, -1)
-            signs, variances = np.sign(sums[0]), squares @ np.square(values, out=values)
+            signs, variances = np.sign(sums[0]), squares @ np.square(values)
             variances += 1e-12
             np.square(sums, out=sums)
             sums /= variances.reshape(sums.shape) if len(squares) > 1 else variances
             return signs, sums
 
         return products
+
+    @cached_property
+    def _flips(self) -> tuple[Floats, Floats]:
+        """(F, units) random signs, and the (C, units) observed labels."""
+        labels, options = self._unit_labels(range(1)), self.analysis.validation
+        shape = min(options.permutations, MOST_FLIPS), labels.shape[1]
+        return np.random.default_rng([options.seed, 4]).choice(np.array([-1, 1], np.float32), shape), labels
+
+    def _flipped(self, values: Floats) -> Floats:
+        """(F,): each draw's largest squared statistic, once the values are flipped and centred again."""
+        flips, contrasts = self._flips
+        means, largest = flips @ values / len(values), np.zeros(len(flips))
+        for labels in contrasts:
+            squares = labels**2
+            total = squares.sum()
+            # Σy²(fx - mean)², multiplied out. With two equal groups its middle sum needs no product.
+            middle = total * means if np.allclose(squares, squares[0]) else (flips * squares) @ values
+            unflipped = squares @ np.square(values) + 1e-12
+            variances = np.maximum((total * means - 2 * middle) * means + unflipped, 1e-4 * unflipped)
+            largest = np.maximum(largest, (np.square((flips * labels) @ values) / variances).max(axis=1))
+        return largest

@@ -78,3 +78,12 @@ def test_finer_pvalues_let_fdr_find_a_small_effect():
         associate(X, samples_of(label), min_p=min_p)["association_p_fdr"][0] for min_p in (None, 1e-5)
     )
     assert coarse.min() > 0.05 and fine[:5].max() <= 0.05 and np.sum(fine <= 0.05) < 8
+
+
+def test_the_family_wise_rate_holds_where_a_small_group_varies_more():
+    """Permutations alone reject in 15% of these studies, and with the ordinary t in 34%."""
+    label, families = np.arange(32) < 9, []
+    for seed in range(200):
+        X = np.random.default_rng(seed).normal(size=(32, 320)) * np.where(label, 1.5, 1)[:, None]
+        families.append(associate(X, samples_of(label), 39, seed=seed)["association_p_fwe"].min() <= 0.05)
+    assert within_sampling_error(families)
