@@ -36,6 +36,8 @@ class Dependence:
     column: str | None
     """Which of `Samples.repeating` marks the participants."""
     time_series: bool
+    rescans: Ints | None = None
+    """(N,) a code that near-copies share, if `column` also joins other rows, as it does twins."""
 
 
 def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Dependence:
@@ -79,7 +81,9 @@ def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Depende
         series = any(is_time_series(one, samples, order, copies) for one in tested)
     known = join_pairs(known, duplicates)
     near = _NO_PAIRS if series else np.unique(near[known[near[:, 0]] != known[near[:, 1]]], axis=0)
-    return Dependence(duplicates, near, column, series)
+    copied = np.bincount(copies)[copies] > 1
+    finer = column and not series and np.any(copied & ~constant_within(known, copies))
+    return Dependence(duplicates, near, column, series, copies if finer else None)
 
 
 def allow_for(samples: Samples, found: Dependence) -> tuple[Samples, tuple[str, ...]]:
@@ -111,6 +115,9 @@ def allow_for(samples: Samples, found: Dependence) -> tuple[Samples, tuple[str, 
         )
     if len(pairs):
         samples = _with_participants(samples, pairs, " ".join(notes))
+    if found.rescans is not None and constant_within(found.rescans, samples.target).all():
+        # Where labels are exchanged within such a participant, near-copies must move together.
+        samples = replace(samples, blocks=found.rescans if samples.blocks is None else samples.blocks)
     if by_run and constant_within(runs, samples.group_codes).all():
         notes.append(f"Each of the {runs.max() + 1} runs stays within one fold.")
     if order and found.time_series:

@@ -49,7 +49,7 @@ class Samples:
     strata: Ints | None = None
     """Labels are shuffled only within a stratum."""
     blocks: Ints | None = None
-    """Consecutive fMRI volumes of one condition. They share a label, and move together in a shuffle."""
+    """Rows that share a label and move together in a shuffle, such as consecutive fMRI volumes."""
     folds: Ints | None = None
     """The user's folds, as indices into `fold_names`."""
     fold_names: tuple[str, ...] = ()

@@ -89,6 +89,15 @@ def test_participants_replace_sessions_as_groups(analyse, rng):
     assert len(analysis.notes) == 1
 
 
+def test_rescans_of_twins_keep_one_label_in_every_shuffle(analyse, rng):
+    people = np.r_[:32, :16]
+    X = scans(rng, people, 0.97) + 2 * rng.normal(size=(16, 68))[people // 2]
+    samples = analyse(X, people % 2, twins=people // 2).samples
+    assert same_partition(samples.groups, people // 2)
+    shuffles = Permutations(samples, 0)[0:20].target
+    assert np.ptp(shuffles, axis=0).all() and all(constant_within(people, one).all() for one in shuffles)
+
+
 def test_near_copies_share_a_fold_and_a_shuffled_label_whatever_the_labels(rng):
     people = rng.permutation(np.r_[:30, :10, :3])
     X = scans(rng, people, 0.9)
