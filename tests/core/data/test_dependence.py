@@ -91,7 +91,7 @@ def test_participants_replace_sessions_as_groups(analyse, rng):
 
 def test_rescans_of_twins_keep_one_label_in_every_shuffle(analyse, rng):
     people = np.r_[:32, :16]
-    X = scans(rng, people, 0.97) + 2 * rng.normal(size=(16, 68))[people // 2]
+    X = scans(rng, people, 0.97, 300) + 0.65 * rng.normal(size=(16, 300))[people // 2]
     samples = analyse(X, people % 2, twins=people // 2).samples
     assert same_partition(samples.groups, people // 2)
     shuffles = Permutations(samples, 0)[0:20].target
