@@ -23,6 +23,7 @@ from nipype_pronto.core.inference.analytic_check import CHECK_PERMUTATIONS, Anal
 from nipype_pronto.core.inference.association import AssociationTest
 from nipype_pronto.core.inference.base import NullMaps, Test
 from nipype_pronto.core.inference.clusters import ClusterTest, TFCETest
+from nipype_pronto.core.inference.deviations import deviation_gains
 from nipype_pronto.core.inference.regions import RegionTest
 from nipype_pronto.core.inference.voxels import VoxelTest
 from nipype_pronto.core.model.prediction import Predictor, build_predictor
@@ -125,6 +126,7 @@ def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHO
     """What the tests need of a shard's share of the features."""
     tests, fits = _tests(analysis, model), model.tested[: analysis.validation.permutations + 1]
     weigh, uneven = fits.weights(analysis, "relative"), map_permutations(tested_analysis(analysis)).uneven
+    gains = deviation_gains(analysis, fits, fits) if uneven else None
     of_weights = [test for test in tests if type(test).from_null_maps is not Test.from_null_maps]
 
     def visit(block: Block) -> BlockResults:
@@ -132,7 +134,7 @@ def map_pvalues_part(analysis: Analysis, model: TrainedModel, shard: Shard = WHO
         block = block.take(np.flatnonzero(testable[block.features]))
         found = [test.from_block(block) for test in tests if len(block.features)]
         for tile in block.tiles(fits.intercept.size) if of_weights else ():
-            maps = NullMaps(tile, weigh(tile), uneven)
+            maps = NullMaps(tile, weigh(tile), gains)
             found += [
                 BlockResults({"z": maps.observed_z}),
                 *(test.from_null_maps(maps) for test in of_weights),

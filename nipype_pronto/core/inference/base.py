@@ -25,13 +25,13 @@ class NullMaps:
         Each weight's mean, or 0 unless the permutations are `uneven`, and its root mean square around that.
         The observed map is among those that give them, which keeps the tests exact.
     deviations : array of shape (B, C, width)
-        The weights less `centre`, which have the sign of z.
+        The weights less `centre`, times any `deviation_gains`. They have the sign of z.
     """
 
-    def __init__(self, block: Block, weights: Floats, uneven: bool) -> None:
+    def __init__(self, block: Block, weights: Floats, gains: Floats | None) -> None:
         self.block, self.weights = block, weights
-        self.centre = weights.mean(axis=0) if uneven else np.zeros_like(weights[0])
-        self.deviations = deviations = weights - self.centre if uneven else weights
+        self.centre = np.zeros_like(weights[0]) if gains is None else weights.mean(axis=0)
+        self.deviations = deviations = weights if gains is None else (weights - self.centre) * gains
         self.spread = np.sqrt(np.einsum("bcj,bcj->cj", deviations, deviations) / len(weights))
         # Where no permutation moves a weight, its spread is rounding.
         self.spread[self.spread < 1e-4 * np.abs(self.centre)] = 0

@@ -8,6 +8,7 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults
 from nipype_pronto.core.inference.base import NullMaps, Test
 from nipype_pronto.core.inference.corrections import TIE, count_at_least, exceedance, false_discovery
+from nipype_pronto.core.inference.deviations import deviation_gains
 from nipype_pronto.core.inference.sequential import refine_pvalues
 from nipype_pronto.core.model.training import refit, tested_analysis
 
@@ -26,12 +27,14 @@ class VoxelTest(Test):
         analysis, centre, spread = self.analysis, blocks.maps["centre"], blocks.maps["spread"]
 
         def permuted(draws: range) -> Callable[[Block, Ints], Floats]:
-            weigh = refit(tested_analysis(analysis), draws).weights(analysis, "relative")
+            fits, first = refit(tested_analysis(analysis), draws), self.model.tested
+            weigh, first = fits.weights(analysis, "relative"), first[: analysis.validation.permutations + 1]
+            gains = deviation_gains(analysis, fits, first) if centre.any() else None
 
             def deviations(block: Block, columns: Ints) -> Floats:
                 weights = weigh(block)
-                if centre[:, columns].any():
-                    weights -= centre[:, columns]
+                if gains is not None:
+                    weights = (weights - centre[:, columns]) * gains
                 return np.abs(weights, out=weights)
 
             return deviations

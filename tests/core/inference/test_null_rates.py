@@ -190,3 +190,11 @@ def test_mkl_marks_no_null_voxel_inside_a_heavy_region():
     maps = infer(analysis_of(X, samples_of(label), np.arange(3000) // 150, mkl=1), 99).maps
     assert maps["p_fwe"][0, 8:].min() > 0.05 and np.mean(maps["p"][0, 8:150] <= 0.05) < 0.08
     assert maps["p_fwe"][0, :8].max() <= 0.05
+
+
+def test_voxels_hold_their_rate_where_a_small_group_varies_more_and_a_confound_tracks_it():
+    """Unless the centred maps get one length again, 8% of voxels are marked."""
+    cell = sweep.DEFAULTS | {"size": 60, "labels": "uneven", "scans": "repeated", "confounds": ("age",)}
+    cell |= {"images": "wide, unequal variance", "scale": "none"}
+    studies = (infer(sweep.analyse(cell, seed), 39, seed=seed, tests=("voxel",)) for seed in range(12))
+    assert 0.04 < np.mean([one.maps["p"] <= 0.05 for one in studies]) < 0.06

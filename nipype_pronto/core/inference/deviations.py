@@ -1,0 +1,35 @@
+"""Putting maps on one scale again, once the permutations' mean map has been subtracted."""
+
+import numpy as np
+
+from nipype_pronto.core.analysis import Analysis
+from nipype_pronto.core.arrays import Floats, reciprocal
+from nipype_pronto.core.model.linear_model import DualModels
+
+LARGEST_GAIN = 10.0
+
+
+def deviation_gains(analysis: Analysis, fits: DualModels, reference: DualModels) -> Floats:
+    """(B, C, 1) factors that give each map's deviation from the mean of the `reference` maps one length.
+
+    Where one group varies more, the observed map lies further from that mean than the others do, at every
+    feature. The lengths come from the raw kernels, and so are rough after `--scale`. They treat all
+    labellings alike, which keeps the tests exact.
+    """
+    centre = _unit_coefficients(reference).mean(axis=0)
+
+    def squared_lengths(models: DualModels) -> Floats:
+        deviations, total = _unit_coefficients(models) - centre, np.zeros(models.length.shape)
+        for index, modality in enumerate(analysis.modalities):
+            kernel, rows = modality.total_kernel(), deviations[:, :, index].reshape(total.size, -1)
+            total += np.vecdot(rows @ kernel, rows).reshape(total.shape) * reciprocal(np.trace(kernel)[None])
+        return total
+
+    usual = squared_lengths(reference)
+    own = usual if fits is reference else squared_lengths(fits)
+    shares = np.maximum(own * reciprocal(usual.mean(axis=0)), LARGEST_GAIN**-2)
+    return (shares**-0.5).astype(np.float32)[..., None]
+
+
+def _unit_coefficients(models: DualModels) -> Floats:
+    return models.coefficients * reciprocal(models.length)[..., None, None]
