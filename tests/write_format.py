@@ -32,7 +32,8 @@ def write_format(folder):
             assert main(["predict", name, *STUDY, "--out", "predicted"]) == 0
             for table in (Path(name, "predictions.tsv"), Path("predicted", "predictions.tsv")):
                 table.write_text(table.read_text("utf-8").replace(f"{Path.cwd()}/", ""), "utf-8")
-            shutil.copytree(name, folder / name)
+            # The checksums are of the table with this machine's paths.
+            shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns(".nipype_pronto"))
             shutil.copy("predicted/predictions.tsv", folder / f"{name}_predicted.tsv")
 
 
