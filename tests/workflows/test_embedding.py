@@ -61,7 +61,9 @@ def test_every_factory_in_one_graph_after_a_join_and_into_a_sink(tiny, tmp_path,
         found["regions"].table("regions")["code"][0] == "1"
         and found["regions"].summary["folds"]["count"] == 3
     )
-    assert found["applied"].summary["scores"]["accuracy"] == 1 and found["first"].map("p").min() == 1 / 20
+    assert found["applied"].summary["scores"]["accuracy"] == 1 and found["first"].map(
+        "p"
+    ).min() == pytest.approx(1 / 20)
     assert len(list((tmp_path / "sunk" / "maps").glob("*weight*"))) == 1
 
 
