@@ -89,10 +89,13 @@ class TableSettings(Settings):
         "with a volume per row; one per modality, optionally named as NAME=SOURCE",
         metavar="SOURCE",
     )
+    join: tuple[str, ...] = setting((), "more tables, joined by participant", metavar="TABLE")
     features: tuple[str, ...] = setting(
         (), "columns to use as features; with --mkl each pattern is one kernel", metavar="GLOB"
     )
-    classes: tuple[str, ...] = setting((), "classes to keep; the first is the positive one", metavar="CLASS")
+    classes: tuple[str, ...] = setting(
+        (), "classes to keep, the positive one first; CODE=NAME also names one", metavar="CLASS"
+    )
     confounds: tuple[str, ...] = setting(
         (),
         "columns to remove inside each fold; lesion_volume is measured if the table lacks it",

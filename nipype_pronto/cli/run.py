@@ -26,7 +26,7 @@ from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME
 
 DEFAULT_WORK = ".nipype_pronto/work"
 NAME = "analysis"
-FILES = ("table", "mask", "atlas", "atlas_labels", "mesh")
+FILES = ("table", "join", "mask", "atlas", "atlas_labels", "mesh")
 SETTINGS = (TableSettings, TaskSettings, ModelSettings, ValidationSettings)
 
 
