@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from nipype_pronto.errors import InputError, raise_problems
 
-NEEDS = {"atlas_labels": "atlas", "mask_threshold": "mask"}
+NEEDS = {"atlas_labels": "atlas", "mask_threshold": "mask", "per_region": "atlas"}
 """The options that mean nothing without another."""
 
 
@@ -207,8 +207,8 @@ class ModelSettings(Settings):
     """The machine and the operations before it."""
 
     machine: Any = setting(
-        None, "svm (default), logistic or gpc for classes; krr, svr, gpr or rvr for numbers", object,
-        metavar="NAME",
+        None, "svm (default), logistic, gpc or ridge (default with --searchlight) for classes; "
+        "krr, svr, gpr or rvr for numbers", object, metavar="NAME",
     )  # fmt: skip
     cost: float | None = setting(
         None,
@@ -220,7 +220,7 @@ class ModelSettings(Settings):
     )
     ridge: float | None = setting(
         None,
-        "penalty of krr (default: cross-validated on training rows)",
+        "penalty of krr and ridge (default: cross-validated on training rows)",
         float,
         metavar="L",
         above=0,
@@ -306,3 +306,24 @@ class ValidationSettings(Settings):
         """The table column that gives the folds, if one does."""
         text = str(self.folds)
         return None if self.folds is None or text.lower() == "loo" or text.lstrip("-").isdigit() else text
+
+
+@dataclass(frozen=True)
+class LocalSettings(Settings):
+    """Scores of small parts of the brain on their own."""
+
+    per_region: bool = setting(False, "also score each region of the atlas alone", bool)
+    searchlight: float | None = setting(
+        None, "also score the sphere of this radius around each voxel or vertex", float,
+        metavar="MM", above=0, most=50, examples=(3.0,),
+    )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class GroupSettings(Settings):
+    """An analysis for each member of a group."""
+
+    by: str | None = setting(
+        None, "analyse each value of this column on its own, and then test them as a group",
+        metavar="COLUMN", examples=("participant_id",),
+    )  # fmt: skip

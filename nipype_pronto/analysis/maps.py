@@ -11,7 +11,7 @@ from nipype_pronto.analysis.summary import describe_model, fold_labels
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.blocks import BlockResults, MapResults
-from nipype_pronto.core.inference.corrections import CORRECTIONS, LEVEL
+from nipype_pronto.core.inference.corrections import count_significant
 from nipype_pronto.core.model.disclosure import dominant_samples, exposed_samples
 from nipype_pronto.core.model.prediction import Predictor
 from nipype_pronto.core.preprocessing.averaging import averaging_codes
@@ -70,9 +70,7 @@ def write_pvalues(
     """Write the p-value maps. What is returned lists them in its summary."""
     results = steps.map_pvalues(analysis, record.model, parts)
     summary = results.summary | {
-        "significant": {
-            stat: int(np.sum(results.maps[stat] <= LEVEL)) for stat in CORRECTIONS if stat in results.maps
-        },
+        "significant": count_significant(results.maps),
         "maps": write_maps(record.study, record.kernels.stores, results.maps, folder),
         "settings": {name: getattr(analysis.validation, name) for name in ("tests", "min_p", "min_overlap")},
     }

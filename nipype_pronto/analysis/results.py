@@ -1,30 +1,40 @@
 """Putting the outputs of all the steps into one results folder."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from itertools import groupby
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nipype_pronto.analysis import cohorts, covariates, summary
+from nipype_pronto.analysis.cluster_table import (
+    OF_SEARCHLIGHT,
+    OF_WEIGHTS,
+    cluster_rows,
+    write_searchlight_clusters,
+)
+from nipype_pronto.analysis.local import tabulate_own_regions
 from nipype_pronto.analysis.others import apply_to_other_rows
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.blocks import MapResults
 from nipype_pronto.core.data.groups import combine
+from nipype_pronto.core.data.modalities import Regions
 from nipype_pronto.core.data.quality import kernel_picture
+from nipype_pronto.core.local.regions import RegionScores
 from nipype_pronto.core.model.regions import list_regions
 from nipype_pronto.core.model.training import map_permutations, tested_analysis
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.preprocessing.operations import Scale
 from nipype_pronto.core.validation.cross_validation import CrossValidation
-from nipype_pronto.io.results.clusters import locate_cluster, write_clusters
+from nipype_pronto.io.results.clusters import write_clusters
 from nipype_pronto.io.results.documents import write_summary
-from nipype_pronto.io.results.maps import MapRecord, contrasts, map_files, modality_prefixes, write_vector
+from nipype_pronto.io.results.maps import contrasts, map_files, modality_prefixes, write_vector
 from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.results.predictions import offset_columns, prediction_columns
 from nipype_pronto.io.results.publish import check_inputs_stay, publishing
@@ -32,19 +42,29 @@ from nipype_pronto.io.store.records import load_record
 from nipype_pronto.io.store.stamps import sample_files
 from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.tables import write_table
+from nipype_pronto.settings import LocalSettings
+
+STEP_RECORDS = ("weights", "pvalues", "sphere_scores", "region_scores")
+"""The records of the steps after cross-validation. The last two may be absent."""
+MODALITY_MAPS = {
+    "mask": "desc-analysis_mask",
+    "mean": "stat-mean_statmap",
+    "atlas": "desc-regions_dseg",
+    "overlap": "stat-overlap_statmap",
+}
 
 
 def write_results(
     record: TrainingRecord,
     validation: CrossValidation,
-    weights_dir: str,
-    pvalues_dir: str,
+    steps: Mapping[str, str],
     out_dir: Path,
     command: str | None,
 ) -> dict[str, Any]:
-    """Publish the results, with the maps in their steps' folders, and return what `results.json` holds."""
-    weights, pvalues = (load_record(folder, MapResults) for folder in (weights_dir, pvalues_dir))
-    study, kernels, folds, both = record.study, record.kernels, validation.folds, weights | pvalues
+    """Publish the results, from the folders of the `STEP_RECORDS`, and return what `results.json` holds."""
+    mapped = {name: load_record(steps[name], MapResults) for name in STEP_RECORDS[:3] if name in steps}
+    weights, pvalues, weights_dir = mapped["weights"], mapped["pvalues"], steps["weights"]
+    study, kernels, folds, both = record.study, record.kernels, validation.folds, reduce(or_, mapped.values())
     analysis = record.analysis(**weights.summary["settings"], **pvalues.summary["settings"])
     analysis = analysis.with_options(folds=folds.setting, repeats=len(folds.of_sample))
     schemes = {
@@ -64,10 +84,13 @@ def write_results(
         "sites": covariates.describe_sites(analysis, validation, sites),
         "others": None,
         "gaps": None,
+        "region_scores": None,
+        "searchlight": None,
         **both.summary,
+        "significant": reduce(or_, (one.summary.get("significant", {}) for one in mapped.values())),
         "tuning": summary.describe_tuning(analysis, record.model, validation),
         "shuffles": schemes,
-        "maps": weights.summary["maps"] + pvalues.summary["maps"],
+        "maps": [one for step in mapped.values() for one in step.summary["maps"]],
         "notes": notes + summary.notes(analysis, validation) + both.notes,
         "cautions": summary.cautions(record, analysis, schemes) + weights.summary["cautions"],
         "quality": summary.describe_quality(record, analysis, likeness, checked),
@@ -75,6 +98,11 @@ def write_results(
         "command": command,
     }
     tables = {"predictions": tabulate_predictions(study.id_name, analysis, validation)}
+    if "region_scores" in steps:
+        scored = load_record(steps["region_scores"], RegionScores)
+        content["region_scores"], tables["region_scores"] = tabulate_own_regions(record, scored)
+    radius = content["searchlight"] and content["searchlight"]["radius"]
+    content["settings"] |= asdict(LocalSettings("region_scores" in steps, radius))
     if content["sites"]:
         tables["sites"] = covariates.site_columns(content["sites"])
     if study.others:
@@ -88,9 +116,9 @@ def write_results(
         if not study.samples.classes:
             content["gaps"], tables["gaps"] = cohorts.describe_gaps(study.id_name, analysis, others)
     with publishing(out_dir) as folder:
-        for source, step in ((weights_dir, weights), (pvalues_dir, pvalues)):
+        for source, step in mapped.items():
             for name in (name for one in step.summary["maps"] for name in map_files(one)):
-                shutil.copyfile(Path(source, name), folder / name)
+                shutil.copyfile(Path(steps[source], name), folder / name)
         shutil.copytree(Path(weights_dir, MODEL_FOLDER), folder / MODEL_FOLDER)
         content["modalities"] = _write_modalities(analysis, kernels.stores, folder)
         for name, columns in tables.items():
@@ -99,82 +127,51 @@ def write_results(
             write_table(folder / "null_scores.tsv", validation.null_scores)
         if both.regions:
             write_table(folder / "regions.tsv", _regions(record, analysis, both.regions))
+        written = content["maps"], folder, kernels.stores, kernels.regions
         if (clusters := content.pop("clusters", None)) is not None:
             content["n_clusters"] = len(clusters)
-            write_clusters(_clusters(record, analysis, clusters, content["maps"], folder), folder)
+            write_clusters(cluster_rows(clusters, OF_WEIGHTS, *written), folder)
+        if (clusters := content.pop("searchlight_clusters", None)) is not None:
+            write_searchlight_clusters(cluster_rows(clusters, OF_SEARCHLIGHT, *written), folder)
         order = np.argsort(study.samples.target, kind="stable")
         np.save(folder / "similarity.npy", [kernel_picture(kernel, order) for kernel in likeness.values()])
         return write_summary(folder, "analysis", study, content)
 
 
 def _write_modalities(analysis: Analysis, stores: Sequence[Store], folder: Path) -> list[dict[str, Any]]:
-    records, jobs = [], []
-    for modality, store, prefix in zip(analysis.modalities, stores, modality_prefixes(stores), strict=True):
+    records, vectors = [], []
+    for modality, store in zip(analysis.modalities, stores, strict=True):
         record = {"name": modality.name, "kind": store.space.kind, "n_features": modality.n_features}
-        records.append(
-            record
-            | {
-                "scaled": Scale.wanted(analysis, modality),
-                "regions": modality.regions and modality.regions.names,
-            }
-        )
+        records.append(record | {"scaled": Scale.wanted(analysis, modality)})
         used = np.ones(len(store.mean), bool) if modality.part_of is None else modality.part_of >= 0
         # A float32 mean would spoil the normalised samples of data with a large offset.
         mean = store.mean if analysis.settings.normalise else store.mean.astype(np.float32)
-        vectors = {"mask": ("desc-analysis_mask", used.astype(np.uint8)), "mean": ("stat-mean_statmap", mean)}
-        if modality.regions:
-            vectors["atlas"] = "desc-regions_dseg", (modality.regions.of_feature + 1).astype(np.float32)
+        vectors.append({"mask": used.astype(np.uint8), "mean": mean})
         if modality.overlap is not None:
-            vectors["overlap"] = "stat-overlap_statmap", modality.overlap.astype(np.float32)
+            vectors[-1]["overlap"] = modality.overlap.astype(np.float32)
+    return write_modalities(records, vectors, stores, [one.regions for one in analysis.modalities], folder)
+
+
+def write_modalities(
+    records: list[dict[str, Any]],
+    vectors: Sequence[dict[str, np.ndarray]],
+    stores: Sequence[Store],
+    atlases: Sequence[Regions | None],
+    folder: Path,
+) -> list[dict[str, Any]]:
+    """Write each modality's `MODALITY_MAPS`, and return its entry of `results.json` with their files."""
+    jobs = []
+    for record, own, store, regions, prefix in zip(
+        records, vectors, stores, atlases, modality_prefixes(stores), strict=True
+    ):
+        record["regions"] = regions and regions.names
+        own |= {"atlas": (regions.of_feature + 1).astype(np.float32)} if regions else {}
         jobs += [
-            (records[-1], key, store, values, folder / (prefix + stem))
-            for key, (stem, values) in vectors.items()
+            (record, key, store, one, folder / (prefix + MODALITY_MAPS[key])) for key, one in own.items()
         ]
     for job, written in zip(jobs, ordered_map(lambda job: write_vector(*job[2:]), jobs), strict=True):
         job[0][job[1]] = written
     return records
-
-
-def _clusters(
-    record: TrainingRecord,
-    analysis: Analysis,
-    clusters: list[dict[str, Any]],
-    maps: list[MapRecord],
-    folder: Path,
-) -> list[dict[str, Any]]:
-    """A row for each cluster of `ClusterTest`, with the values of the written maps at its peak."""
-    rows, names, stores = [], [name for name, _ in contrasts(record.study)], record.kernels.stores
-    for (contrast, index), own in groupby(sorted(clusters, key=_whose), _whose):
-        store, regions = stores[index], analysis.modalities[index].regions
-        about = {"modality": store.name, "contrast": names[contrast]}
-        written = {
-            column: store.space.read_map([folder / name for name in map_files(one)])
-            for column, stat in {"weight": "weight", "pattern": "pattern", "peak_p": "p_fwe"}.items()
-            for one in maps
-            if (about | {"stat": stat}).items() <= one.items()
-        }
-        for number, cluster in enumerate(own, 1):
-            position, region = (
-                store.indices[cluster["peak"]],
-                regions.of_feature[cluster["peak"]] if regions else -1,
-            )
-            rows.append(
-                about
-                | {
-                    "cluster": number,
-                    "p_cluster": cluster["p"],
-                    "correction": "p_fwe" if "peak_p" in written else None,
-                }
-                | {key: cluster[key] for key in ("peak_z", "mass", "patients")}
-                | {"region": regions.names[region] if regions and region >= 0 else None}
-                | locate_cluster(store.space, position, cluster["size"])
-                | {column: float(f"{values[position]:.6g}") for column, values in written.items()}
-            )
-    return rows
-
-
-def _whose(cluster: dict[str, Any]) -> tuple[int, int]:
-    return cluster["contrast"], cluster["modality"]
 
 
 def tabulate_predictions(

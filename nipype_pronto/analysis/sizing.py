@@ -107,12 +107,12 @@ def check_shards(shards: int) -> None:
 
 
 def check_disk(size: Size, folder: Path, share: float = 1.0) -> None:
-    """Refuse a study, or a share of it, that the folder's disk cannot hold."""
+    """Refuse a study, or a share or a multiple of it, that the folder's disk cannot hold."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     free = shutil.disk_usage(existing).free / GB
     if size.disk_gb() * share > free:
         raise InputError(
-            f"{size} need up to {size.disk_gb():.3g} GB in {folder}, which has {free:.3g} GB free. "
+            f"{size} need up to {size.disk_gb() * share:.3g} GB in {folder}, which has {free:.3g} GB free. "
             "Choose another --work-dir, or give a --mask."
         )
 

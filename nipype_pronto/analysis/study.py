@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.analysis.checks import check_model
+from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.others import check_given_folds
 from nipype_pronto.analysis.sizing import Size, check_limits, masks_for, measure_study
+from nipype_pronto.analysis.structures import structures
+from nipype_pronto.core.local.searchlight import check_places
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
 from nipype_pronto.core.validation.folds import make_folds
@@ -20,6 +23,7 @@ from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
 from nipype_pronto.io.store.reading import open_sources
 from nipype_pronto.io.study.reading import Study, read_study
 from nipype_pronto.settings import (
+    LocalSettings,
     ModelSettings,
     TableSettings,
     TaskSettings,
@@ -54,7 +58,8 @@ def reading_options(settings: ModelSettings) -> dict[str, bool]:
 
 def check_study(options: dict[str, Any]) -> tuple[Study, Size]:
     """The study and its size, after all the checks that its table, the settings and the headers allow."""
-    check_needs(options)
+    check_needs(options := with_default_machine(options))
+    local = pick(LocalSettings, options)
     settings, validation = pick(ModelSettings, options), pick(ValidationSettings, options)
     study = read_samples_table(options | reading_options(settings))
     masks, samples = masks_for(study.modalities, options.get("mask", [])), study.samples
@@ -69,7 +74,11 @@ def check_study(options: dict[str, Any]) -> tuple[Study, Size]:
     check_model(samples, settings)
     codes = averaging_codes(samples, settings.average)
     make_folds(samples if codes is None else average_samples(samples, codes), validation)
-    read_meshes(options.get("mesh", ()))
+    meshes = read_meshes(options.get("mesh", ()))
+    if local.searchlight:
+        check_places(
+            [structures(one, np.arange(one.size), meshes) for one in map(open_space, study.modalities)]
+        )
     if atlas := options.get("atlas"):
         spaces = [space for space in map(open_space, study.modalities) if atlas_fits(atlas, space)]
         atlases = [read_atlas(atlas, options.get("atlas_labels"), one, np.arange(one.size)) for one in spaces]

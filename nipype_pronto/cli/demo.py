@@ -10,7 +10,7 @@ from nipype_pronto.cli.parser import build_parser
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.results.documents import read_document
 from nipype_pronto.io.results.publish import COMPLETE_MARK
-from nipype_pronto.io.simulation import EFFECT_CENTRE_MM, simulate_study
+from nipype_pronto.io.simulation.morphometry import EFFECT_CENTRE_MM, simulate_study
 
 
 def main(arguments: Namespace) -> None:

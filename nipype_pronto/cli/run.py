@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nipype_pronto.analysis.sizing import available_memory_gb, check_disk
+from nipype_pronto.analysis.members import check_members, list_members
+from nipype_pronto.analysis.sizing import Size, available_memory_gb, check_disk
 from nipype_pronto.analysis.study import check_study
 from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.progress import progress_display
@@ -20,14 +21,23 @@ from nipype_pronto.interfaces.base import leaves
 from nipype_pronto.io.folders import check_outside, file_version
 from nipype_pronto.io.results.publish import COMPLETE_MARK, check_destination, check_inputs_stay, publishing
 from nipype_pronto.io.store.stamps import files_read, sample_files
-from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, names
+from nipype_pronto.io.study.reading import Study
+from nipype_pronto.settings import (
+    GroupSettings,
+    LocalSettings,
+    ModelSettings,
+    TableSettings,
+    TaskSettings,
+    ValidationSettings,
+    names,
+)
 from nipype_pronto.workflows import Resources, init_analysis_wf, run_workflow
 from nipype_pronto.workflows.runner import JOBS_NAME, LOCK_NAME, LOG_NAME
 
 DEFAULT_WORK = ".nipype_pronto/work"
 NAME = "analysis"
 FILES = ("table", "join", "mask", "atlas", "atlas_labels", "mesh")
-SETTINGS = (TableSettings, TaskSettings, ModelSettings, ValidationSettings)
+SETTINGS = (TableSettings, TaskSettings, ModelSettings, ValidationSettings, LocalSettings, GroupSettings)
 
 
 def main(arguments: Namespace) -> None:
@@ -35,15 +45,15 @@ def main(arguments: Namespace) -> None:
     options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     work_dir = arguments.work_dir or arguments.out / DEFAULT_WORK
     arguments.plugin = check_plugin(arguments.plugin, arguments.plugin_args, work_dir)
-    study, size = check_study(options)
+    studies, size = _check_studies(options)
     inputs = [str(path) for name in FILES for path in leaves(options.get(name, []))]
-    inputs += sample_files(study.modalities)
-    resources = Resources(arguments.shards, _threads(arguments), size)
+    inputs += [path for study in studies for path in sample_files(study.modalities)]
+    resources = Resources(arguments.shards, _threads(arguments, len(studies)), size)
     _check_memory(arguments, resources, options)
     check_destination(arguments.out)
     check_inputs_stay(arguments.out, inputs)
     if not work_dir.exists():  # A resumed run already holds part of its disk.
-        check_disk(resources.size, work_dir)
+        check_disk(resources.size, work_dir, share=len(studies))
 
     workflow = init_analysis_wf(
         name=NAME,
@@ -82,6 +92,14 @@ def main(arguments: Namespace) -> None:
     print(summarise(arguments.out))
 
 
+def _check_studies(options: dict[str, Any]) -> tuple[list[Study], Size]:
+    """The study, or with --by each member's, and the largest size."""
+    if "by" in options:
+        return check_members(list_members(options["by"], options), options)
+    study, size = check_study(options)
+    return [study], size
+
+
 def _await_results(out_dir: Path, earlier: object) -> None:
     """Wait until this machine sees the results that a job wrote, and not those of an earlier run."""
     if not wait_for(lambda: file_version(out_dir / COMPLETE_MARK) not in (None, earlier), GRACE_SECONDS):
@@ -101,11 +119,11 @@ def _remove_work(work_dir: Path, folders: list[Path]) -> None:
         work_dir.rmdir()
 
 
-def _threads(arguments: Namespace) -> int:
+def _threads(arguments: Namespace, n_analyses: int) -> int:
     if arguments.plugin not in LOCAL_PLUGINS:
         return arguments.nprocs or 1
     cores = arguments.nprocs or allocated_cores()
-    return cores if arguments.plugin == "Linear" else max(1, cores // arguments.shards)
+    return cores if arguments.plugin == "Linear" else max(1, cores // (arguments.shards * n_analyses))
 
 
 def _check_memory(arguments: Namespace, resources: Resources, options: dict[str, Any]) -> None:

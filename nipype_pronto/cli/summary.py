@@ -9,6 +9,8 @@ from nipype_pronto.io.saved import Results
 from nipype_pronto.report.text.adaptive import main_shares
 from nipype_pronto.report.text.cohorts import gap_sentences, tied_sentence
 from nipype_pronto.report.text.covariates import baseline_name, tracking_covariates
+from nipype_pronto.report.text.group import group_sentences
+from nipype_pronto.report.text.local import local_sentences
 from nipype_pronto.report.text.names import SCORE_NAMES, number
 
 MOST_ROWS_LISTED = 10
@@ -23,13 +25,20 @@ def summarise(folder: Path) -> str:
     lines += _scores(results)
     if results["kind"] == "analysis":
         lines += [*_covariates(results), *_others(results)]
+    if results["kind"] == "group":
+        lines += group_sentences(results)
+    lines += local_sentences(results)
     if shares := main_shares(results):
         lines.append(f"Shares in the adaptive model: {shares}.")
-    if counts := results.get("significant"):
+    if counts := {k: n for k, n in results.get("significant", {}).items() if not k.startswith("searchlight")}:
         lines += _significant(results, counts)
-        can_refine = not results["settings"]["min_p"] and results["shuffles"]["maps"]["distinct"] > 1e5
-        if can_refine and any(
-            counts.get(f"{kind}p_fdr", 0) < counts.get(f"{kind}p_fwe", 0) for kind in ("", "association_")
+        distinct = results["shuffles"]["maps"]["distinct"] if "shuffles" in results else 0
+        if (
+            distinct > 1e5
+            and not results["settings"]["min_p"]
+            and any(
+                counts.get(f"{kind}p_fdr", 0) < counts.get(f"{kind}p_fwe", 0) for kind in ("", "association_")
+            )
         ):
             lines.append("FDR needs finer p-values than these permutations give: try --min-p 1e-5.")
     if len(weights := results.get("kernel_weights", {})) > 1 and results["settings"]["mkl"] is not None:
@@ -133,6 +142,8 @@ def _heading(results: dict[str, Any]) -> str:
     sizes = f"{results['n_samples']:,} samples, {results['n_features']:,} features"
     if results["kind"] == "prediction":
         how = f"{results['n_scored']:,} with labels"
+    elif results["kind"] == "group":
+        how = f"{results['machine']['title']}; means over {len(results['members'])} values of {results['by']}"
     else:
         how = f"{results['machine']['title']}, {results['folds']['count']} {results['folds']['scheme']} folds"
         how += f"; trained on {results['settings']['train_on']}" * bool(results["others"])

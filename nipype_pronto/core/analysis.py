@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.data.lesions import DEFAULT_MIN_OVERLAP
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
@@ -57,12 +57,12 @@ class Analysis:
     @property
     def kernel_slices(self) -> list[slice]:
         """Where each modality's kernels are among all M."""
-        return _slices([len(one.kernels) for one in self.modalities])
+        return consecutive_slices([len(one.kernels) for one in self.modalities])
 
     @property
     def feature_slices(self) -> list[slice]:
         """Where each modality's features are among all P."""
-        return _slices([len(one.features.mean) for one in self.modalities])
+        return consecutive_slices([len(one.features.mean) for one in self.modalities])
 
     @property
     def min_overlap(self) -> int:
@@ -88,15 +88,6 @@ class Analysis:
         whole[:, self.testable] = values
         return whole
 
-    def contacts(self) -> Ints:
-        """(P, m): the modalities' contacts, with ids that no two of them share."""
-        width = max(one.contacts.shape[1] for one in self.modalities if one.contacts is not None)
-        whole = np.full((len(self.testable), width), -1, np.int32)
-        for one, where in zip(self.modalities, self.feature_slices, strict=True):
-            if one.contacts is not None:
-                whole[where, : one.contacts.shape[1]] = one.contacts + (one.contacts >= 0) * (whole.max() + 1)
-        return whole
-
     def machine_targets(self, target: Floats) -> Floats:
         """(B, n) labels as the (B * C, n) targets of the machine."""
         if not self.samples.classes:
@@ -110,5 +101,6 @@ def affords_parallel_fits(n_kernels: int, n_samples: int) -> bool:
     return (n_kernels + 8) * n_samples**2 < 5e7
 
 
-def _slices(sizes: list[int]) -> list[slice]:
+def consecutive_slices(sizes: list[int]) -> list[slice]:
+    """Where parts of these sizes lie when they are put side by side."""
     return [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]

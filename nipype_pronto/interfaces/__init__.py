@@ -11,6 +11,8 @@ Their examples run in the demo's `study` folder, in the order of the steps, afte
 from nipype_pronto.interfaces.analytic import AnalyticPValues
 from nipype_pronto.interfaces.derivatives import WriteTable
 from nipype_pronto.interfaces.features import ComputeKernel, MaskImages
+from nipype_pronto.interfaces.group import WriteGroupResults
+from nipype_pronto.interfaces.local import MapSearchlight, ScoreRegions
 from nipype_pronto.interfaces.maps import MapPValues, RecoverWeights
 from nipype_pronto.interfaces.models import CrossValidate, TrainKRR, TrainMKL, TrainModel, TrainSVM
 from nipype_pronto.interfaces.results import Predict, WriteReport, WriteResults
@@ -22,14 +24,17 @@ __all__ = [
     "ComputeKernel",
     "CrossValidate",
     "MapPValues",
+    "MapSearchlight",
     "MaskImages",
     "Predict",
     "ReadTable",
     "RecoverWeights",
+    "ScoreRegions",
     "TrainKRR",
     "TrainMKL",
     "TrainModel",
     "TrainSVM",
+    "WriteGroupResults",
     "WriteReport",
     "WriteResults",
     "WriteTable",

@@ -34,9 +34,10 @@ def maps_by_stat(desc: str) -> traits.Dict:
     return traits.Dict(traits.Str, traits.List(File(exists=True)), desc=desc)
 
 
-def _load_model(given: dict[str, Any]) -> TrainingRecord:
+def load_model(given: dict[str, Any], purpose: str = "Maps") -> TrainingRecord:
+    """The record of the input `model`, which must have features for the purpose."""
     record = load_record(given["model"], TrainingRecord)
-    check_has_features(record.kernels, "Maps")
+    check_has_features(record.kernels, purpose)
     return record
 
 
@@ -84,13 +85,13 @@ class RecoverWeights(ShardedInterface):
     needs: ClassVar[Mapping[str, str]] = {"fold_maps": "validation"}
 
     def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> BlockResults:
-        record = _load_model(given)
+        record = load_model(given)
         return steps.recover_weights_part(
             record.analysis(**given), record.model, self._validation(given), shard
         )
 
     def join_shards(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> MapResults:
-        record = _load_model(given)
+        record = load_model(given)
         return write_weights(record, record.analysis(**given), self._validation(given), parts, folder)
 
     def more_outputs(self, given: dict[str, Any], record: MapResults, folder: Path) -> dict[str, Any]:
@@ -157,11 +158,11 @@ class MapPValues(ShardedInterface):
     product = "pvalues"
 
     def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> BlockResults:
-        record = _load_model(given)
+        record = load_model(given)
         return steps.map_pvalues_part(record.analysis(**{"mesh": []} | given), record.model, shard)
 
     def join_shards(self, given: dict[str, Any], folder: Path, parts: list[BlockResults]) -> MapResults:
-        record = _load_model(given)
+        record = load_model(given)
         return write_pvalues(record, record.analysis(**{"mesh": []} | given), parts, folder)
 
     def more_outputs(self, given: dict[str, Any], record: MapResults, folder: Path) -> dict[str, Any]:

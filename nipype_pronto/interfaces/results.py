@@ -8,7 +8,7 @@ from nipype.interfaces.base import Directory, File, TraitedSpec, traits
 
 from nipype_pronto.analysis.exports import as_saved_model
 from nipype_pronto.analysis.prediction import expectations, read_cohort, write_predictions
-from nipype_pronto.analysis.results import write_results
+from nipype_pronto.analysis.results import STEP_RECORDS, write_results
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.errors import InputError
@@ -57,6 +57,8 @@ class WriteResultsInputSpec(InputSpec):
     validation = record_input("from CrossValidate")
     weights = record_input("from RecoverWeights")
     pvalues = record_input("from MapPValues")
+    region_scores = record_input("from ScoreRegions", mandatory=False)
+    sphere_scores = record_input("from MapSearchlight", mandatory=False)
     out_dir = Location(desc=OUT_DIR_HELP)
     command = traits.Str(desc="the command line, for the record")
     mesh = existing_files("the report's surfaces, which must not be replaced")
@@ -75,6 +77,8 @@ class WriteResults(Interface):
     ----------
     model, validation, weights, pvalues : folder
         The outputs of the four steps, all from one fit.
+    region_scores, sphere_scores : folder, optional
+        From `ScoreRegions` and `MapSearchlight`.
     out_dir : path
         The results folder.
 
@@ -105,9 +109,8 @@ class WriteResults(Interface):
         )
         inputs = {*self.inputs.paths("files"), *files_behind(self.inputs.paths("record"))}
         check_inputs_stay(out_dir, [*sample_files(record.study.modalities), *inputs])
-        content = write_results(
-            record, validation, given["weights"], given["pvalues"], out_dir, given.get("command")
-        )
+        steps = {name: given[name] for name in STEP_RECORDS if name in given}
+        content = write_results(record, validation, steps, out_dir, given.get("command"))
         maps = files_by_stat(content["maps"], out_dir)
         more = {"maps": maps, "weight_maps": maps["weight"], "kernel_weights": content["kernel_weights"]}
         return _scored(content, out_dir) | more

@@ -14,6 +14,8 @@ from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.spaces import Space, space_from_json
 from nipype_pronto.io.study.tables import read_written_table
 
+MEMBERS_FOLDER = "by"
+
 
 def _migrated(summary: dict[str, Any]) -> dict[str, Any]:
     """The summary of an analysis, with what came after its format. `format_version` stays as it was."""
@@ -21,6 +23,8 @@ def _migrated(summary: dict[str, Any]) -> dict[str, Any]:
         return summary
     entries: dict[str, Any] = {"baselines": [], "sites": None, "others": None, "gaps": None}
     settings: dict[str, Any] = {"where": [], "train_on": None, "harmonise": None, "adapt": False}
+    entries |= {"region_scores": None, "searchlight": None}
+    settings |= {"join": [], "per_region": False, "searchlight": None}
     summary = summary | {key: value for key, value in entries.items() if key not in summary}
     summary["settings"] |= {key: value for key, value in settings.items() if key not in summary["settings"]}
     return summary
@@ -49,7 +53,8 @@ class Results:
 
         Parameters
         ----------
-        name : {"predictions", "null_scores", "regions", "sites", "other_predictions", "gaps"}
+        name : str
+            The file's name without `.tsv`, such as "predictions", "regions", "region_scores" or "by".
 
         Returns
         -------
@@ -65,8 +70,15 @@ class Results:
         raise InputError(damaged(path, "is cut short, or is not a table"))
 
     @cached_property
+    def members(self) -> dict[str, "Results"]:
+        """The results of each member of a group, by name."""
+        return {one["name"]: Results(self.folder / one["folder"]) for one in self.summary.get("members", ())}
+
+    @cached_property
     def spaces(self) -> dict[str, Space]:
         """Each modality's space, by name."""
+        if self.summary["kind"] == "group":
+            return next(iter(self.members.values())).spaces
         content = read_document(path := self.folder / MODEL_FOLDER / "model.json")
         try:
             return {one["name"]: space_from_json(one["space"]) for one in content["modalities"]}

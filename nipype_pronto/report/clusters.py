@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.inference.clusters import label_clusters, link_neighbours
+from nipype_pronto.core.inference.neighbours import label_clusters, link_neighbours
 from nipype_pronto.io.results.clusters import locate_cluster
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.maps import ContrastMaps, ModalityMaps

@@ -2,6 +2,8 @@
 
 factories
     Whole analyses, from images to a results folder, and prediction with a saved model.
+group
+    An analysis for each participant, and one result for the group.
 steps
     The two halves of an analysis, and `Resources`, which sets each node's cores, memory and shards.
 nodes
@@ -20,6 +22,7 @@ from nipype_pronto.workflows.factories import (
     init_prediction_wf,
     init_regression_wf,
 )
+from nipype_pronto.workflows.group import init_group_wf
 from nipype_pronto.workflows.runner import run_workflow
 from nipype_pronto.workflows.steps import Resources, init_kernel_wf, init_model_wf
 
@@ -28,6 +31,7 @@ __all__ = [
     "Size",
     "init_analysis_wf",
     "init_classification_wf",
+    "init_group_wf",
     "init_kernel_wf",
     "init_mkl_wf",
     "init_model_wf",

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nipype import Workflow
+from nipype import Node, Workflow
 
+from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.analysis.study import reading_options
 from nipype_pronto.core.machines import build_machine
@@ -13,7 +14,15 @@ from nipype_pronto.interfaces import CollectSamples, Predict, ReadTable, WriteRe
 from nipype_pronto.interfaces.base import Interface
 from nipype_pronto.interfaces.samples import LISTS
 from nipype_pronto.interfaces.wording import errors_in_trait_names
-from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, names, pick
+from nipype_pronto.settings import (
+    LocalSettings,
+    ModelSettings,
+    TableSettings,
+    TaskSettings,
+    ValidationSettings,
+    names,
+    pick,
+)
 from nipype_pronto.workflows.steps import (
     FITTING,
     Resources,
@@ -22,6 +31,7 @@ from nipype_pronto.workflows.steps import (
     init_kernel_wf,
     init_model_wf,
     inputs_of,
+    local_steps,
     same,
 )
 
@@ -41,7 +51,8 @@ def init_classification_wf(*, name: str = "classification_wf", **options: Any) -
     name : str
         The workflow's name, unique within its parent.
     **options
-        Those of `init_analysis_wf`. `machine` must be a classifier, and defaults to `"svm"`.
+        Those of `init_analysis_wf`. `machine` must be a classifier, and defaults to `"svm"`, or with
+        `searchlight` to `"ridge"`.
 
     Returns
     -------
@@ -52,7 +63,7 @@ def init_classification_wf(*, name: str = "classification_wf", **options: Any) -
     --------
     >>> workflow = init_classification_wf(table="samples.tsv", target="group", confounds=["age"])
     """
-    return _for_task("classification", name, {"machine": "svm"} | _given(options))
+    return _for_task("classification", name, {"machine": "svm"} | with_default_machine(_given(options)))
 
 
 def init_regression_wf(*, name: str = "regression_wf", **options: Any) -> Workflow:
@@ -140,7 +151,8 @@ def init_analysis_wf(
         `inputnode.images` and `labels`, with optional `ids`, `groups`, `strata`, `folds`, `weights`, `runs`,
         `confounds` and `ipw`; or from fMRI runs as `images`, with `events` and any `confounds_files`.
         Either way `inputnode` also takes `mask`, `atlas`, `atlas_labels`, `mesh`, `out_dir` and every
-        setting, such as `cost` and `classes`. It has `mkl` only if that is given here.
+        setting, such as `cost` and `classes`. It has `mkl` and `searchlight` only if they are given here,
+        as `per_region` must be. With `by`, the workflow is that of `init_group_wf`.
 
         `outputnode` has `results_dir`, `results_file`, `predictions_file`, `scores`, `score_pvalues`,
         `weight_maps`, `maps`, `kernel_weights`, `report`, `samples_file`, `mask_file`, `kernel_file`,
@@ -160,7 +172,13 @@ def init_analysis_wf(
     >>> workflow.inputs.inputnode.out_dir = "results"
     >>> outputs = run_workflow(workflow)
     """
-    options = _given(options)
+    options = with_default_machine(_given(options))
+    if "by" in options:
+        from nipype_pronto.workflows.group import init_group_wf
+
+        running = {"report": report, "shards": shards, "num_threads": num_threads, "size": size}
+        return init_group_wf(name=name, command=command, mask_threshold=mask_threshold, **running | options)
+    local = {key: options.pop(key) for key in names(LocalSettings) if key in options}
     from_table = "target" in options and "images" not in options
     if "table" in options and "target" not in options:
         raise InputError("A table needs `target`, the column to predict.")
@@ -168,14 +186,19 @@ def init_analysis_wf(
     # With lists, names such as `groups` and `folds` stand for a value per sample, and not for a setting.
     reading = [key for key in _settings_of(reader) if key not in data]
     fitting = [key for key in FITTING if key not in data]
-    check_options(options, [*data, *FILES, "mesh", "out_dir", *reading, *fitting])
+    check_options(
+        options, [*data, *FILES, "mesh", "out_dir", *reading, *fitting, *names(LocalSettings), "by"]
+    )
     settings = {key: options[key] for key in reading + fitting if key in options}
     if not from_table and _is_fold_setting(options.get("folds", [])):
         settings["folds"] = options.pop("folds")
     with errors_in_trait_names(wanted=command is None):
         for record in (TableSettings, TaskSettings, ValidationSettings):
             pick(record, settings)  # Refuses a bad value now, not when its node runs.
-        model = pick(ModelSettings, settings)
+        model, products = (
+            pick(ModelSettings, settings),
+            [kind.product for kind in local_steps(local).values()],
+        )
         if settings.get("betas") and model.average == "block":
             raise InputError(
                 "--average block is for volumes. For a beta per condition, use --betas run alone."
@@ -183,16 +206,22 @@ def init_analysis_wf(
         derived, resources = reading_options(model), Resources(shards, num_threads, size or Size())
     if model.mkl is None:  # The kernels are split, or not, when the graph is built.
         fitting.remove("mkl")
+    if "searchlight" in local:
+        fitting.append("searchlight")
+        options["searchlight"] = local["searchlight"]
 
     inputnode = boundary("inputnode", [*data, *FILES, "mesh", "out_dir", *reading, *fitting], options)
     outputnode = boundary(
-        "outputnode", ["results_dir", *SCORED, *WRITTEN, "report", "samples_file", *OF_KERNEL, *OF_MODEL]
+        "outputnode",
+        ["results_dir", *SCORED, *WRITTEN, "report", "samples_file", *OF_KERNEL, *OF_MODEL, *products],
     )
     read = resources.node(reader, "read_table" if from_table else "collect_samples", "read", derived)
     kernel_wf = init_kernel_wf(
         resources=resources, by_region=model.mkl is not None, mask_threshold=mask_threshold
     )
-    model_wf = init_model_wf(resources=resources, **{key: settings[key] for key in FITTING & settings.keys()})
+    model_wf = init_model_wf(
+        resources=resources, **local, **{key: settings[key] for key in FITTING & settings.keys()}
+    )
     write = resources.node(WriteResults, "write_results", "maps", {"command": command})
 
     workflow = Workflow(name)
@@ -204,21 +233,13 @@ def init_analysis_wf(
         (read, kernel_wf, [("sources", "inputnode.sources")]),
         (read, model_wf, [("samples", "inputnode.samples")]),
         (kernel_wf, model_wf, [("outputnode.kernel", "inputnode.kernel")]),
-        (model_wf, write, [(f"outputnode.{step}", step) for step in STEPS]),
+        (model_wf, write, [(f"outputnode.{step}", step) for step in (*STEPS, *products)]),
         (read, outputnode, same("samples_file")),
         (kernel_wf, outputnode, [(f"outputnode.{field}", field) for field in OF_KERNEL]),
-        (model_wf, outputnode, [(f"outputnode.{field}", field) for field in OF_MODEL]),
+        (model_wf, outputnode, [(f"outputnode.{field}", field) for field in (*OF_MODEL, *products)]),
         (write, outputnode, same(*SCORED, *WRITTEN)),
     ])  # fmt: skip
-    last = write
-    if report:
-        last = resources.node(WriteReport, "write_report", "report", {})
-        workflow.connect([
-            (write, last, same("results_dir")),
-            (inputnode, last, same("mesh")),
-            (last, outputnode, same("report")),
-        ])  # fmt: skip
-    workflow.connect(last, "results_dir", outputnode, "results_dir")
+    end_with_report(workflow, write, inputnode, outputnode, resources if report else None)
     for node in map(workflow.get_node, workflow.list_node_names()):
         node.interface.from_command = command is not None
     return workflow
@@ -261,6 +282,20 @@ def init_prediction_wf(
         [(inputnode, predict, same(*fields)), (predict, outputnode, same("results_dir", *SCORED))]
     )
     return workflow
+
+
+def end_with_report(
+    workflow: Workflow, write: Node, inputnode: Node, outputnode: Node, resources: Resources | None
+) -> None:
+    """Pass the `results_dir` of a node to `outputnode`, through the report if there are resources for one."""
+    if resources:
+        report = resources.node(WriteReport, "write_report", "report", {})
+        workflow.connect([
+            (write, report, same("results_dir")),
+            (inputnode, report, same(*inputs_of(WriteReport, inputnode.inputs.copyable_trait_names()))),
+            (report, outputnode, same("report")),
+        ])  # fmt: skip
+    workflow.connect(report if resources else write, "results_dir", outputnode, "results_dir")
 
 
 def _for_task(task: str, name: str, options: dict[str, Any]) -> Workflow:

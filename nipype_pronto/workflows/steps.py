@@ -6,19 +6,22 @@ from typing import Any
 
 from nipype import IdentityInterface, Merge, Node, Workflow
 
+from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.sizing import Size, check_shards
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.interfaces import (
     ComputeKernel,
     CrossValidate,
     MapPValues,
+    MapSearchlight,
     MaskImages,
     RecoverWeights,
+    ScoreRegions,
     TrainModel,
 )
 from nipype_pronto.interfaces.base import Interface, ShardedInterface
 from nipype_pronto.interfaces.wording import errors_in_trait_names
-from nipype_pronto.settings import ModelSettings, ValidationSettings, names, pick
+from nipype_pronto.settings import LocalSettings, ModelSettings, ValidationSettings, names, pick
 from nipype_pronto.workflows.nodes import StepNode
 
 MOST_CANDIDATES = 9
@@ -149,6 +152,13 @@ def _add_step(
     return whole
 
 
+def local_steps(options: Mapping[str, Any]) -> dict[str, type[ShardedInterface]]:
+    """The name and the Interface of each step that `per_region` and `searchlight` ask for."""
+    wanted, steps = pick(LocalSettings, options), dict[str, type[ShardedInterface]]()
+    steps |= {"score_regions": ScoreRegions} if wanted.per_region else {}
+    return steps | ({"map_searchlight": MapSearchlight} if wanted.searchlight else {})
+
+
 def init_kernel_wf(
     *,
     name: str = "kernel_wf",
@@ -206,7 +216,8 @@ def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(),
     nipype.Workflow
         `inputnode` takes `samples` (from `ReadTable` or `CollectSamples`), `mesh`, each of the settings, and
         either `kernel` or a `kernel_file` from elsewhere with its `store`. `outputnode` has `model`,
-        `validation`, `weights` and `pvalues`, which `WriteResults` takes, and `dual_file`.
+        `validation`, `weights` and `pvalues`, which `WriteResults` takes, and `dual_file`. With
+        `per_region` or `searchlight` it also has `region_scores` or `sphere_scores`.
 
     Examples
     --------
@@ -215,13 +226,17 @@ def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(),
     >>> default = init_model_wf(name="default")
     >>> tuned = init_model_wf(name="tuned", tune=True)
     """
-    check_options(options, FITTING)
+    check_options(options, FITTING + names(LocalSettings))
     with errors_in_trait_names():
+        options = with_default_machine(options)
         build_machine(pick(ModelSettings, options))
         pick(ValidationSettings, options)
+        local = local_steps(options)
     workflow, data = Workflow(name), ["samples", "kernel", "kernel_file", "store", "mesh"]
-    inputnode = boundary("inputnode", data + FITTING, options)
-    outputnode = boundary("outputnode", ["model", "validation", "weights", "pvalues", "dual_file"])
+    data += ["searchlight"] * ("map_searchlight" in local)
+    inputnode = boundary("inputnode", data + FITTING, {key: options.get(key) for key in data + FITTING})
+    products = [kind.product for kind in local.values()]
+    outputnode = boundary("outputnode", ["model", "validation", "weights", "pvalues", "dual_file", *products])
 
     def add(
         kind: type[ShardedInterface], name: str, step: str, *feeds: tuple[Node, list[tuple[str, str]]]
@@ -236,5 +251,7 @@ def init_model_wf(*, name: str = "model_wf", resources: Resources = Resources(),
     validate = add(CrossValidate, "cross_validate", "fit", model)
     add(RecoverWeights, "recover_weights", "maps", model, (validate, same("validation")))
     add(MapPValues, "map_pvalues", "fit" if options.get("min_p") else "maps", model)
+    for step, kind in local.items():
+        add(kind, step, "fit" if kind is ScoreRegions else "maps", model, (validate, same("validation")))
     workflow.connect(train, "dual_file", outputnode, "dual_file")
     return workflow

@@ -1,11 +1,12 @@
 """Samples by features, seen one block of features at a time."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
 
 BLOCK_VALUES = 2**21
 
@@ -41,3 +42,24 @@ class ArrayFeatures:
     def read(self, block: int) -> Floats:
         columns = self.blocks[block]
         return np.subtract(self.values[:, columns], self.mean[columns].astype(self.values.dtype), order="C")
+
+
+class FeatureSubset:
+    """Some ascending columns of other features. Only the blocks that hold any of them are read."""
+
+    def __init__(self, whole: Features, columns: Ints) -> None:
+        self.whole, self.columns = whole, columns
+        self.n_samples, self.mean = whole.n_samples, whole.mean[columns]
+        edges = columns.searchsorted([*(block.start for block in whole.blocks), len(whole.mean)])
+        spans = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+        self.sources = [index for index, span in enumerate(spans) if span.start < span.stop]
+        self.blocks = [spans[index] for index in self.sources]
+
+    def read(self, block: int) -> Floats:
+        source = self.sources[block]
+        columns = self.columns[self.blocks[block]] - self.whole.blocks[source].start
+        return self.whole.read(source).take(columns, axis=1)
+
+    def read_all(self) -> Floats:
+        """The (N, p) centred values."""
+        return np.hstack([self.read(block) for block in range(len(self.blocks))])

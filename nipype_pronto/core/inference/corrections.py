@@ -14,10 +14,20 @@ CORRECTIONS = {
     "analytic_p_fdr": "analytic FDR",
     "association_p_fwe": "association family-wise",
     "association_p_fdr": "association FDR",
+    "searchlight_p_cluster": "searchlight cluster",
+    "searchlight_p_tfce": "searchlight TFCE",
+    "searchlight_p_fwe": "searchlight family-wise",
 }
 """The corrected maps that results count and show, the leading one first, and what each is called."""
 TIE = 1e-3
 """Statistics within this many null SDs count as equal, so that rounding cannot break a tie."""
+SCORE_TIE = 1e-5
+"""The same for balanced accuracies and correlations, which may be summed in single precision."""
+
+
+def count_significant(maps: dict[str, Floats]) -> dict[str, int]:
+    """How many features each corrected map marks."""
+    return {stat: int(np.sum(maps[stat] <= LEVEL)) for stat in CORRECTIONS if stat in maps}
 
 
 def count_at_least(magnitudes: Floats, threshold: Floats) -> Floats:

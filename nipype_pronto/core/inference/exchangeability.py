@@ -10,6 +10,8 @@ from nipype_pronto.core.data.samples import Samples
 
 Swap = tuple[slice, slice]
 """Two equally long stretches of units."""
+LENGTH_RATIO = 1.3
+"""Blocks of 4 and of 5 volumes differ only by how the scans fell."""
 
 
 def id_order(samples: Samples) -> Ints:
@@ -17,17 +19,30 @@ def id_order(samples: Samples) -> Ints:
     return np.argsort(np.array(samples.ids), kind="stable")
 
 
+def block_lengths(samples: Samples) -> Ints | None:
+    """(N,) codes that blocks of about one length share. None if there are no blocks, or all share one."""
+    if samples.blocks is None:
+        return None
+    sizes, shortest = np.bincount(samples.blocks)[samples.blocks], [0]
+    for size in np.unique(sizes).tolist():
+        shortest += [size] * (size > LENGTH_RATIO * shortest[-1])
+    return np.searchsorted(shortest, sizes, "right") if len(shortest) > 2 else None
+
+
 class ExchangeabilityBlocks:
     """Units that change places within cells, and cells that change places within families.
 
     A group, participant or block with one label is a unit. One with several is a cell of smaller units.
-    Strata and, if given, folds divide the cells further. Units are numbered cell by cell.
+    Strata and, if given, folds and the `lengths` of blocks divide the cells further. Units are numbered cell
+    by cell.
     """
 
-    def __init__(self, samples: Samples, folds: Ints | None = None) -> None:
+    def __init__(self, samples: Samples, folds: Ints | None = None, lengths: Ints | None = None) -> None:
         order = id_order(samples)
         units, cells = _units_and_cells(samples, order)
-        limits = [spans(units, limit[order]) for limit in (samples.strata, folds) if limit is not None]
+        limits = [
+            spans(units, limit[order]) for limit in (samples.strata, folds, lengths) if limit is not None
+        ]
         cells = combine(cells, *limits)
         first = first_rows(units)
         by_cell = np.argsort(cells[first], kind="stable")

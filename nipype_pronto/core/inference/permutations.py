@@ -11,9 +11,10 @@ from nipype_pronto.core.data.design_matrix import whiten
 from nipype_pronto.core.data.groups import group_means
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.inference.conditional import ConditionalPermutations
-from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks
+from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks, block_lengths
 
 DRAWS_PER_SEED = 128
+FEWEST_SHUFFLES = 100
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,15 @@ class Permutations:
     """
 
     def __init__(self, samples: Samples, seed: int, folds: Ints | None = None) -> None:
-        self.samples, self.seed, self.blocks = samples, seed, ExchangeabilityBlocks(samples, folds)
-        self.within_folds = folds is not None
+        self.samples, self.seed, self.within_folds = samples, seed, folds is not None
+        self.blocks, lengths = ExchangeabilityBlocks(samples, folds), block_lengths(samples)
+        self.unequal_blocks, self.keeps_lengths = lengths is not None, True
+        if self.unequal_blocks:
+            # A design balances the labels in each run. Shuffles that do not have lower and narrower scores.
+            alike = ExchangeabilityBlocks(samples, folds, lengths)
+            free, bound = (one.distinct(samples.target[one.row_of_unit]) for one in (self.blocks, alike))
+            self.keeps_lengths = bound >= min(FEWEST_SHUFFLES, free / 2)
+            self.blocks = alike if self.keeps_lengths else self.blocks
         self.labels = samples.target[self.blocks.row_of_unit]
         # Weights may describe the label or the scan. The part that the label explains goes with it.
         self.moving_weights = None
@@ -82,6 +90,8 @@ class Permutations:
             "kept": self.kept,
             "swaps_participants": self.blocks.family_of_cell is not None,
             "within_folds": self.within_folds,
+            "unequal_blocks": self.unequal_blocks,
+            "keeps_lengths": self.keeps_lengths,
             "conditional": self._covariates.size > 0,
         }
 

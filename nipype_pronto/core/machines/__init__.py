@@ -4,12 +4,12 @@ A new one is a file in this folder and a line in `MACHINES`. The optimisers are 
 
 base
     The contract: `Machine`, its input `Gram`, and its outputs `Solution` and `Spread`.
-svm, logistic, gpc
-    Classifiers: support vector machine, logistic regression and Gaussian process.
+svm, logistic, gpc, ridge
+    Classifiers: support vector machine, logistic regression, Gaussian process and ridge.
 krr, svr, gpr, rvr
     Regressors: kernel ridge, support vector, Gaussian process and relevance vector.
 mkl
-    Multiple kernel learning around `svm`, `krr` or `svr`.
+    Multiple kernel learning around `svm`, `ridge`, `krr` or `svr`.
 scikit
     A scikit-learn estimator as a machine.
 """
@@ -28,6 +28,7 @@ MACHINES = {
     "svm": "svm.SVM",
     "logistic": "logistic.Logistic",
     "gpc": "gpc.GPC",
+    "ridge": "ridge.RidgeClassifier",
     "krr": "krr.KRR",
     "svr": "svr.SVR",
     "gpr": "gpr.GPR",

@@ -60,10 +60,11 @@ class KRR(Machine):
 
     def with_fixed_penalty(self, lesions: bool) -> "KRR":
         chooses = self.ridge is None and self.relative_ridge is None
-        return KRR(relative_ridge=TESTED_LESION_RIDGE if lesions else TESTED_RIDGE) if chooses else self
+        fixed = TESTED_LESION_RIDGE if lesions else TESTED_RIDGE
+        return replace(self, relative_ridge=fixed) if chooses else self
 
     def candidates(self) -> list["KRR"]:
-        return [KRR(relative_ridge=float(ridge)) for ridge in TUNING_GRID]
+        return [replace(self, ridge=None, relative_ridge=float(ridge)) for ridge in TUNING_GRID]
 
     def _fixed_ridge(self, gram: Gram) -> float | None:
         if self.ridge is None and self.relative_ridge is not None:

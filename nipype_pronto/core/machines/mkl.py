@@ -33,7 +33,7 @@ class MKL(Machine):
     def __post_init__(self) -> None:
         if not isinstance(self.base, SVM | KRR | SVR):
             raise InputError(
-                f"--mkl works with --machine svm, krr or svr, not with the {self.base.title}. "
+                f"--mkl works with --machine svm, ridge, krr or svr, not with the {self.base.title}. "
                 "Choose one of those, or leave --mkl out."
             )
         if not 0 <= self.l1_ratio <= 1:

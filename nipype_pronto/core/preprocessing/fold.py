@@ -22,6 +22,10 @@ from nipype_pronto.core.progress import listening
 from nipype_pronto.errors import InputError
 
 
+class ConstantFeaturesError(InputError):
+    """No feature varies among the training samples."""
+
+
 @dataclass(frozen=True)
 class FoldSolution(Solution):
     """B models of a fold, with what adapting and harmonising add to the machine's solution."""
@@ -192,7 +196,9 @@ def _put_on_one_scale(analysis: Analysis, parts: Floats, cross: Floats) -> Float
     if not np.isfinite(sizes).all():
         raise InputError("The features are too large to multiply. Check the images for extreme values.")
     if not sizes.any():
-        raise InputError("No feature varies among the training samples, once any confounds are removed.")
+        raise ConstantFeaturesError(
+            "No feature varies among the training samples, once any confounds are removed."
+        )
     if len(parts) == 1:
         return np.ones(1)
     scales = 1 / np.where(sizes > 0, sizes, np.inf)

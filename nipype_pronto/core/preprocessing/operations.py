@@ -187,7 +187,7 @@ class KernelOperation(Operation):
     @staticmethod
     @abstractmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:
-        """The same operation on the features of new samples, (t, p), given its (k, p) maps."""
+        """The same operation on the features of new samples, (..., t, p), given its (..., k, p) maps."""
 
 
 class Remove(KernelOperation):
@@ -228,7 +228,7 @@ class Remove(KernelOperation):
 
     @staticmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:
-        return values - design[:, : len(maps)] @ maps
+        return values - design[:, : maps.shape[-2]] @ maps
 
 
 class Normalise(KernelOperation):
@@ -259,7 +259,7 @@ class Normalise(KernelOperation):
 
     @staticmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:
-        return values * _inverse_root(np.sum(values**2, axis=1, keepdims=True), floor=0)
+        return values * _inverse_root(np.sum(values**2, axis=-1, keepdims=True), floor=0)
 
 
 class Recentre(Remove):

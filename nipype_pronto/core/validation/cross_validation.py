@@ -1,21 +1,21 @@
 """Cross-validation, of the observed labels and of their shuffles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.inference.permutations import Permutations
+from nipype_pronto.core.inference.permutations import Labellings, Permutations
 from nipype_pronto.core.model.fitting import count_fits, fit_fold
 from nipype_pronto.core.model.linear_model import DualModels
 from nipype_pronto.core.model.uncertainty import held_out_uncertainty
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import counter
 from nipype_pronto.core.validation.folds import Folds, inner_folds
-from nipype_pronto.core.validation.scores import compute_scores, fold_offsets, score_pvalue
+from nipype_pronto.core.validation.scores import compute_scores, fold_offsets, guarded_pvalues, score_pvalue
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class CrossValidation:
     """(R,) scores of each repeat's pooled predictions."""
     null_scores: dict[str, Floats]
     """(shuffles,) means over the repeats."""
-    permutations: dict[str, float]
+    classes: tuple[str, ...]
+    permutations: dict[str, float] = field(default_factory=dict)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -47,12 +48,10 @@ class CrossValidation:
 
     @property
     def pvalues(self) -> dict[str, float]:
-        scores = self.scores
-        return {
-            name: score_pvalue(name, scores[name], null)
-            for name, null in self.null_scores.items()
-            if len(null)
-        }
+        scores, null = self.scores, {name: one for name, one in self.null_scores.items() if len(one)}
+        if null and self.permutations.get("unequal_blocks"):
+            return guarded_pvalues(scores, null, self.classes)
+        return {name: score_pvalue(name, scores[name], one) for name, one in null.items()}
 
     @staticmethod
     def join(shards: Sequence["CrossValidation"]) -> "CrossValidation":
@@ -63,14 +62,26 @@ class CrossValidation:
         return replace(shards[0], null_scores=null)
 
 
+def score_permutations(analysis: Analysis, folds: Folds) -> Permutations:
+    """The shuffles that test a score on these folds."""
+    return Permutations(analysis.samples, analysis.validation.seed, folds.limits)
+
+
 def predict_folds(analysis: Analysis, folds: Folds, draws: range) -> CrossValidation:
     """Predict each fold from the others, under each of the draws. Draw 0 is the observed labelling.
 
     If it is not among them, only the null scores are meaningful.
     """
+    permutations = score_permutations(analysis, folds)
+    result = predict_labellings(analysis, folds, permutations[draws.start : draws.stop], draws.start == 0)
+    return replace(result, permutations=permutations.describe())
+
+
+def predict_labellings(
+    analysis: Analysis, folds: Folds, labels: Labellings, observed: bool
+) -> CrossValidation:
+    """The same for given labellings. Unless the first is the `observed` one, all count as shuffles."""
     samples, n_classes, seed = analysis.samples, len(analysis.samples.classes), analysis.validation.seed
-    permutations = Permutations(samples, seed, folds.limits)
-    labels = permutations[draws.start : draws.stop]
     jobs = []
     for outer in folds.of_sample:
         for fold in range(len(folds.names)):
@@ -81,7 +92,7 @@ def predict_folds(analysis: Analysis, folds: Folds, draws: range) -> CrossValida
 
     def run(index: int) -> tuple[Any, ...]:
         fit = fit_fold(analysis, *jobs[index], advance=advance)
-        stated = held_out_uncertainty(analysis, fit) if draws.start == 0 else None
+        stated = held_out_uncertainty(analysis, fit) if observed else None
         return fit.decisions, fit.baselines, stated, (fit.models, fit.chosen, fit.curve)
 
     drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
@@ -110,6 +121,6 @@ def predict_folds(analysis: Analysis, folds: Folds, draws: range) -> CrossValida
         chosen,
         curves,
         {name: values[:, 0] for name, values in scores.items()},
-        {name: values[:, int(draws.start == 0) :].mean(axis=0) for name, values in scores.items()},
-        permutations.describe(),
+        {name: values[:, int(observed) :].mean(axis=0) for name, values in scores.items()},
+        samples.classes,
     )

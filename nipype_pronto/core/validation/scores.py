@@ -3,13 +3,27 @@
 Targets are (B, N) and decision values (B, C, N). A score that cannot be defined is NaN.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 
 LOWER_IS_BETTER = ("mae", "rmse")
+SCORE_RANGES = {"r2": (-np.inf, 1), "r": (-1, 1), "mae": (0, np.inf), "rmse": (0, np.inf)}
+"""The scores of classes are from 0 to 1."""
 MOST_PULL = 0.1
 """How much the folds' baselines may lower the correlation of decision values and labels."""
+
+
+def score_names(classes: Sequence[str]) -> tuple[str, ...]:
+    """The keys of `compute_scores`. The first is the leading score."""
+    return ("balanced_accuracy", "accuracy", "auc") if classes else ("r2", "r", "mae", "rmse")
+
+
+def tested_score(classes: Sequence[str]) -> tuple[str, float]:
+    """The score of spheres, regions and prevalence, and its chance level, which no design changes."""
+    return ("balanced_accuracy", 1 / len(classes)) if classes else ("r", 0.0)
 
 
 def predictions(decisions: Floats, n_classes: int) -> Floats | Ints:
@@ -105,6 +119,32 @@ def score_pvalue(name: str, observed: float, null: Floats) -> float:
     sign = -1 if name in LOWER_IS_BETTER else 1
     worse = sign * null < sign * observed - 1e-6 * abs(observed) - (0 if sign < 0 else 1e-9)
     return float(1 + np.sum(~worse)) / (1 + len(null))
+
+
+def shortfall(null: Floats, chance: float) -> float:
+    """How far the mean of some shuffled scores is below chance.
+
+    Shuffles of fMRI blocks can unbalance the runs, which lowers their scores but not the observed one. It is
+    a small bias, but a group or a search over many spheres magnifies it. Adding this to them removes it.
+    """
+    known = null[~np.isnan(null)]
+    return max(0.0, chance - float(known.mean(dtype=np.float64))) if known.size else 0.0
+
+
+def guarded_pvalues(
+    scores: dict[str, float], null: dict[str, Floats], classes: Sequence[str]
+) -> dict[str, float]:
+    """Each score's p-value, from shuffles that are first raised by their `shortfall`.
+
+    A score with no fixed chance level, such as R², is no more significant than the `tested_score`.
+    """
+    tested, chance = tested_score(classes)
+    levels = {tested: chance, "auc": 0.5}
+    raised = {
+        name: one + shortfall(one, levels[name]) if name in levels else one for name, one in null.items()
+    }
+    p = {name: score_pvalue(name, scores[name], one) for name, one in raised.items()}
+    return {name: one if name in levels else float(np.maximum(one, p[tested])) for name, one in p.items()}
 
 
 def _ratio(top: Floats | Ints, bottom: Floats | Ints) -> Floats:

@@ -28,6 +28,8 @@ WRITERS = {
     "validation": "CrossValidate",
     "weights": "RecoverWeights",
     "pvalues": "MapPValues",
+    "region_scores": "ScoreRegions",
+    "sphere_scores": "MapSearchlight",
     "part": "each shard",
 }
 """What writes each kind of record."""

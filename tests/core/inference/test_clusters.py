@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from nipype_pronto.analysis import steps
 from nipype_pronto.core.data import features
-from nipype_pronto.core.inference import clusters
+from nipype_pronto.core.inference import neighbours
 from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.contacts import voxel_faces
@@ -21,7 +21,7 @@ FACES = voxel_faces(np.nonzero(np.ones(SHAPE)), SHAPE)
 @pytest.fixture(autouse=True)
 def several_pieces(monkeypatch):
     monkeypatch.setattr(features, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(clusters, "FEATURES_AT_ONCE", 300)
+    monkeypatch.setattr(neighbours, "FEATURES_AT_ONCE", 300)
 
 
 def planted(seed, n=40, effect=1.0):

@@ -1,0 +1,2 @@
+def group_sentences(run):
+    return [str(run["prevalence"])]
