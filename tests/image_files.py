@@ -1,5 +1,7 @@
 """Small image files, and the feature store as one array."""
 
+from pathlib import Path
+
 import nibabel as nb
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -54,6 +56,12 @@ def modality_of(paths):
     )
 
 
+def stack_of(path, volumes):
+    """Some volumes of one file, each a sample."""
+    volumes = tuple(volumes)
+    return ModalitySource("image", (SampleFile((str(path),), tuple(range(len(volumes))), volumes),))
+
+
 def build(samples, folder, mask=None, threshold=None, shards=1):
     modality = samples if isinstance(samples, ModalitySource) else modality_of(samples)
     mask, work = mask and str(mask), folder / f"work{shards}"
@@ -72,3 +80,60 @@ def restored(store):
 
 def flat(volumes):
     return np.array([np.ravel(volume, "F") for volume in volumes], float)
+
+
+def save_matlab_73(path, variables):
+    """Arrays and lists of names as MATLAB's -v7.3 stores them: HDF5, transposed, after its own header."""
+    import h5py
+
+    def store(group, name, values, kind):
+        dataset = group.create_dataset(name, data=np.atleast_2d(values).T, dtype=values.dtype)
+        dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+        return dataset.ref
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            if isinstance(value, list):
+                texts = file.require_group("#refs#")
+                cells = [
+                    store(texts, f"{name}{at}", np.array([*map(ord, text)], "u2"), "char")
+                    for at, text in enumerate(value)
+                ]
+                store(file, name, np.array(cells, h5py.ref_dtype), "cell")
+            else:
+                store(file, name, value, "double")
+    with Path(path).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+def save_pconn(path, matrix, names):
+    vertices = [
+        nb.cifti2.BrainModelAxis.from_surface([at], len(names), "CortexLeft") for at in range(len(names))
+    ]
+    parcels = nb.cifti2.ParcelsAxis.from_brain_models(list(zip(names, vertices, strict=True)))
+    nb.Cifti2Image(matrix, (parcels, parcels)).to_filename(path)
+
+
+def save_label(path, vertices):
+    lines = "".join(f"{vertex}  1.5  -2.5  3.5 0.0\n" for vertex in vertices)
+    Path(path).write_text(f"#!ascii label\n{len(vertices)}\n{lines}")
+
+
+def save_cat12(path, values, faces=((0, 1, 2),)):
+    """Values and their mesh in one GIFTI file."""
+    array = nb.gifti.GiftiDataArray
+    mesh = [array(np.array(faces, "i4"), "triangle"), array(noise(max(values.shape), 3), "pointset")]
+    nb.save(nb.GiftiImage(darrays=[*mesh, array(values)]), path)
+
+
+def damaged_copies(whole, trials=40):
+    """The file with a byte changed, or cut short."""
+    rng = np.random.default_rng(0)
+    for trial in range(trials):
+        content = bytearray(whole.read_bytes())
+        content[rng.integers(len(content))] = (
+            rng.integers(256) if trial % 2 else rng.choice(list(b'\n\t ,;"0a'))
+        )
+        path = whole.with_name(f"{trial}{whole.name}")
+        path.write_bytes(content if trial % 4 else content[: rng.integers(len(content))])
+        yield path

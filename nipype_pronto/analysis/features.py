@@ -84,7 +84,7 @@ class Kernels:
 
     def modalities(self) -> list[Modality]:
         return [
-            Modality(store.name, store, file, regions, self.split, mixed_units=store.space.kind == "columns")
+            Modality(store.name, store, file, regions, self.split, mixed_units=store.space.mixed_units)
             for store, file, regions in zip(self.stores, self.files, self.regions, strict=True)
         ]
 

@@ -1,105 +1,69 @@
-"""One array per sample, such as a connectivity matrix: .npy, .mat or text."""
+"""One array per sample, such as a connectivity matrix, or a stack of them in one file."""
 
-import csv
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, single_path
+from nipype_pronto.io.spaces.base import NamedArray, Reader, Space, Values, pick, single_path
+from nipype_pronto.io.spaces.cifti import PARCEL_MATRIX, read_parcel_matrix
 from nipype_pronto.io.spaces.columns import read_named, write_named
+from nipype_pronto.io.spaces.matlab import read_matlab_array
+from nipype_pronto.io.spaces.matlab import read_matlab_variables as read_matlab_variables
+from nipype_pronto.io.spaces.matrices import edges, is_symmetric, stack_axis, undirected_edges
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.series import time_axis
+from nipype_pronto.io.spaces.text_array import read_text_array
+from nipype_pronto.io.study.sources import SampleFile
 
-ROUNDING = 1e-5
-MISSING = dict.fromkeys(("", "n/a", "NA"), "nan")
-COMMENT = re.compile(r"#(?!N/A\b|NAME\?|[A-Z/0]+!)")
-"""A spreadsheet's error, such as #N/A, starts no comment."""
+SAVE_NPY = "Save one plain array of numbers with numpy.save. If the file is cut short, copy it again."
+
+
+def _read_file(path: str) -> NamedArray:
+    """All that a file holds, in its own number type and without axes of length 1."""
+    if path.lower().endswith(".npy"):
+        with reading(path, "an array of numbers", SAVE_NPY):
+            # Mapping checks the length before allocating, and leaves a large stack on disk.
+            held = NamedArray(np.asarray(np.lib.format.open_memmap(path, "r")))
+    elif path.lower().endswith(".mat"):
+        held = read_matlab_array(path)
+    elif path.lower().endswith(PARCEL_MATRIX):
+        held = read_parcel_matrix(path)
+    else:
+        held = read_text_array(path)
+    if held.values.dtype.kind not in "biuf" or not held.values.size:
+        raise InputError(
+            f"{path} holds {held.values.size:,} values of type {held.values.dtype}, where real numbers are "
+            "expected. Save those, such as the magnitudes of complex values."
+        )
+    return replace(held, values=np.atleast_1d(held.values.squeeze()))
 
 
 def read_array(path: str) -> tuple[Values, tuple[str, ...]]:
     """A file's array without axes of length 1, and the names of its last axis if it has them."""
-    names: tuple[str, ...] = ()
-    with reading(path, "an array of numbers"):
-        if path.lower().endswith(".npy"):
-            array = np.array(np.load(path, mmap_mode="r"))  # Mapping checks the length before allocating.
-        elif path.lower().endswith(".mat"):
-            array = _read_matlab(path)
-        else:
-            array, names = _read_text(path)
-        if array.dtype.kind not in "biuf" or not array.size:
-            raise ValueError(f"it holds {array.size} values of type {array.dtype}")
-    array = np.atleast_1d(array.squeeze()).astype(np.float64)
-    return array, names if len(names) == array.shape[-1] else ()
+    held = _read_file(path)
+    return held.values.astype(np.float64), _column_names(held.labels, held.values)
 
 
-def read_matlab_variables(path: str, **options: bool) -> dict[str, Any]:
-    """The variables of a .mat file, read with these options of SciPy's `loadmat`."""
-    from scipy.io import loadmat, matlab
-
-    if matlab.matfile_version(path)[0] == 2:
-        raise InputError(f"{path} is in MATLAB's 7.3 format, which is not read. Save it with -v7.")
-    return {name: value for name, value in loadmat(path, **options).items() if not name.startswith("__")}
-
-
-def _read_matlab(path: str) -> Values:
-    variables = read_matlab_variables(path)
-    arrays = [value for value in variables.values() if value.dtype.kind in "biufc" and prod(value.shape) > 1]
-    if len(arrays) != 1:
-        raise InputError(
-            f"{path} holds {len(arrays)} arrays of numbers, among the variables {', '.join(variables)}. "
-            "Save just one in each file."
-        )
-    return arrays[0].toarray() if hasattr(arrays[0], "toarray") else arrays[0]
+def _read_stack(path: str) -> tuple[Values, tuple[str, ...]]:
+    """The same for a file with a sample for each row of the table. Its first axis then counts those."""
+    held = _read_file(path)
+    axis = stack_axis(held.values, path)
+    if axis is None:
+        axis = -1 if held.values.ndim > 2 and path.lower().endswith(".mat") else 0
+    stack = np.moveaxis(held.values, axis, 0)
+    stack = stack[:, None] if stack.ndim == 1 else stack
+    return stack, _column_names(held.labels, stack)
 
 
-def _is_name(cell: str) -> bool:
-    try:
-        float(MISSING.get(cell, cell))
-    except ValueError:
-        return True
-    return False
-
-
-def _read_text(path: str) -> tuple[Values, tuple[str, ...]]:
-    """Numbers between tabs, semicolons, commas or spaces, with any row and column of names."""
-    lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
-    lines = [line for line in lines if line.strip() and not COMMENT.match(line)]
-    if not lines:
-        raise ValueError("it has no rows")
-    delimiter = next((mark for mark in "\t;," if mark in lines[-1]), " ")
-    if delimiter == " ":
-        lines = [line.strip() for line in lines]
-    rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    if not any(row[-1] for row in rows):  # A delimiter ends each line.
-        rows = [row[:-1] for row in rows]
-    top = rows[0]
-    # pandas heads unnamed columns 0, 1, 2... and leaves the corner above its row names empty.
-    numbered = top == [str(column) for column in range(len(rows) - 1)]
-    corner = top[0] == "" and len(rows) > 1 and all(cell.isdigit() or _is_name(cell) for cell in top[1:])
-    header = rows.pop(0) if corner or (numbered and len(top) > 1) or all(map(_is_name, top[-2:])) else []
-    if not rows:
-        raise ValueError("it has no row of numbers between tabs, semicolons, commas or spaces")
-    # A stray word at the top of a column of decimals does not make that a column of names.
-    if corner or (_is_name(rows[0][0]) and not any("." in row[0] and not _is_name(row[0]) for row in rows)):
-        row_names, rows = [row[0] for row in rows], [row[1:] for row in rows]
-        header = row_names if len(rows[0]) == 1 else header[-len(rows[0]) :]
-    if len(header) != len(rows[0]) and not any(row[-1] for row in rows):  # Or each line but the header.
-        rows = [row[:-1] for row in rows]
-    return np.array([[MISSING.get(cell, cell) for cell in row] for row in rows], float), tuple(header)
-
-
-@lru_cache(maxsize=8)
-def _edges(nodes: int) -> tuple[Ints, ...]:
-    return np.triu_indices(nodes, 1)
+def _column_names(labels: tuple[str, ...], array: Values) -> tuple[str, ...]:
+    return labels if len(labels) == array.shape[-1] else ()
 
 
 def check_labels(path: str, labels: tuple[str, ...], expected: tuple[str, ...]) -> None:
@@ -109,20 +73,12 @@ def check_labels(path: str, labels: tuple[str, ...], expected: tuple[str, ...]) 
         raise InputError(f"{path} has {name!r} where {wanted!r} is expected. Use the same names and order.")
 
 
-def is_symmetric(array: Values) -> bool:
-    """Whether it is a square matrix that equals its transpose, but for rounding."""
-    if array.shape != (len(array), len(array)):
-        return False
-    upper, lower = array[_edges(len(array))], array.T[_edges(len(array))]
-    if np.array_equal(upper, lower):
-        return True
-    scale = np.abs(upper[np.isfinite(upper)]).max(initial=0)
-    return np.allclose(upper, lower, rtol=0, atol=ROUNDING * scale, equal_nan=True)
-
-
 @dataclass(frozen=True)
 class ArraySpace(Space):
-    """A flat vector is the array row by row; of a symmetric matrix, only what lies above the diagonal."""
+    """A flat vector is the array row by row; of a symmetric matrix, only what lies above the diagonal.
+
+    A matrix with only one triangle filled counts as symmetric.
+    """
 
     shape: tuple[int, ...]
     symmetric: bool
@@ -130,8 +86,8 @@ class ArraySpace(Space):
     """The names along the last axis, if the files have them."""
 
     kind = "array"
-    formats = "arrays as .npy, .mat or text"
-    endings = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d")
+    formats = "arrays as .npy, .mat, .pconn.nii or text"
+    endings = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d", PARCEL_MATRIX)
 
     @property
     def size(self) -> int:
@@ -142,22 +98,47 @@ class ArraySpace(Space):
         """Each feature's name: its labels, or its position counted from 1."""
         axes = [[str(position + 1) for position in range(length)] for length in self.shape]
         axes = [list(self.labels) if len(axis) == len(self.labels) else axis for axis in axes]
-        places = zip(*_edges(self.shape[0]), strict=True) if self.symmetric else np.ndindex(self.shape)
+        places = zip(*edges(self.shape[0]), strict=True) if self.symmetric else np.ndindex(self.shape)
         return [" x ".join(axis[at] for axis, at in zip(axes, place, strict=True)) for place in places]
 
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         array, labels = read_array(single_path(paths))
-        return cls(array.shape, is_symmetric(array), labels)
+        return cls(array.shape, undirected_edges(array) is not None, labels)
+
+    @classmethod
+    def from_source(cls, source: SampleFile) -> Self:
+        if source.volumes is None:
+            return cls.from_files(source.paths)
+        stack, labels = _read_stack(single_path(source.paths))
+        first = stack[min(source.volumes[0], len(stack) - 1)]
+        return cls(first.shape, undirected_edges(first) is not None, labels)
+
+    @classmethod
+    def count_volumes(cls, path: str) -> int:
+        """With no table to say that it is a stack, only a stack of square matrices is taken for one."""
+        array = _read_file(path).values
+        return 1 if (axis := stack_axis(array, path)) is None else array.shape[axis]
+
+    @classmethod
+    def count_rows(cls, path: str) -> int:
+        stack = _read_stack(path)[0]
+        return 1 if undirected_edges(stack) is not None else len(stack)
+
+    def reading_notes(self, source: SampleFile) -> tuple[str, ...]:
+        if source.connectome:
+            return ()
+        held, path = _read_file(source.paths[0]), source.paths[0]
+        if self.symmetric and source.volumes is None and not is_symmetric(held.values):
+            return (*held.notes, f"Files such as {path} fill one triangle, and were read as symmetric.")
+        return held.notes
 
     def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
         """The two nodes of each edge of a square matrix. A cell on the diagonal has one."""
         if len(self.shape) != 2 or self.shape[0] != self.shape[1]:
             return None
         nodes = self.shape[0]
-        rows, columns = (
-            (ends[indices] for ends in _edges(nodes)) if self.symmetric else divmod(indices, nodes)
-        )
+        rows, columns = (ends[indices] for ends in edges(nodes)) if self.symmetric else divmod(indices, nodes)
         return np.column_stack([rows, np.where(rows == columns, -1, columns)]).astype(np.int32)
 
     def check_samples(self, paths: Sequence[str]) -> None:
@@ -177,38 +158,49 @@ class ArraySpace(Space):
                 "If every cell is a feature, save each array as one row, or as a 1-D .npy file."
             )
 
-    def _read(self, path: str) -> Values:
-        array, labels = read_array(path)
-        if array.shape != self.shape:
-            raise InputError(f"{path} has shape {array.shape}, where the first sample has {self.shape}.")
-        check_labels(path, labels, self.labels)
-        return array
-
-    def _flatten(self, array: Values, path: str) -> Values:
-        if not self.symmetric:
-            return array.ravel()
-        if not is_symmetric(array):
+    def _check_layout(self, path: str, shape: tuple[int, ...], labels: tuple[str, ...]) -> None:
+        if shape != self.shape:
             raise InputError(
-                f"{path} is not symmetric, but the first sample is, and each edge is counted once. "
+                f"{path} has shape {shape}, where the first sample has {self.shape}. "
+                "Save all samples in one layout, with the same regions."
+            )
+        check_labels(path, labels, self.labels)
+
+    def _flatten(self, array: Values, name: str) -> Values:
+        values = undirected_edges(array) if self.symmetric else array.ravel()
+        if values is None:
+            raise InputError(
+                f"{name} is not symmetric, but the first sample is, and each edge is counted once. "
                 "Make all matrices symmetric, or save them as vectors."
             )
-        return array[_edges(len(array))]
+        return values
 
     def load(self, paths: Sequence[str]) -> Values:
-        return self._flatten(self._read(single_path(paths)), paths[0])[None]
+        array, labels = read_array(path := single_path(paths))
+        self._check_layout(path, array.shape, labels)
+        return self._flatten(array, path)[None]
 
-    def overlay(self, path: str) -> Overlay:
-        array = self._read(path)
-        if self.symmetric and not (np.triu(array, 1).any() and np.tril(array, -1).any()):
-            array = array + array.T  # One triangle says it all.
-        return Overlay(self._flatten(array, path))
+    def open(self, source: SampleFile) -> Reader:
+        if source.volumes is None:
+            return super().open(source)
+        stack, labels = _read_stack(path := single_path(source.paths))
+        self._check_layout(path, stack.shape[1:], labels)
+        wanted = set(source.volumes)
+
+        def read(positions: Ints | None) -> Iterator[Values]:
+            for at, array in enumerate(stack):
+                # A row that the table leaves out may hold anything.
+                sample = array.astype(np.float64) if at in wanted else np.zeros(self.shape)
+                yield pick(self._flatten(sample, f"{path}, matrix {at + 1},")[None], positions)
+
+        return Reader(source, read, len(stack))
 
     def array(self, values: Values) -> Values:
         """A (size,) vector in the samples' shape. A symmetric matrix gets NaN, or 0, on its diagonal."""
         if not self.symmetric:
             return values.reshape(self.shape)
         matrix = np.full(self.shape, np.nan if values.dtype.kind == "f" else 0, values.dtype)
-        matrix[_edges(len(matrix))] = matrix.T[_edges(len(matrix))] = values
+        matrix[edges(len(matrix))] = matrix.T[edges(len(matrix))] = values
         return matrix
 
     def write(self, values: Values, stem: Path) -> list[Path]:

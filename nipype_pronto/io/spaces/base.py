@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
@@ -35,6 +36,17 @@ class Reader:
 
 
 @dataclass(frozen=True)
+class NamedArray:
+    """What an array file holds."""
+
+    values: Values
+    labels: tuple[str, ...] = ()
+    """The names of a sample's columns, if the file has them."""
+    notes: tuple[str, ...] = ()
+    """Any choice that was made in reading it."""
+
+
+@dataclass(frozen=True)
 class Overlay:
     """The values of a mask or an atlas at each position of a space."""
 
@@ -45,6 +57,8 @@ class Overlay:
     codes: Values | None = None
     """The file's distinct values, if resampling may have lost some."""
     notes: tuple[str, ...] = ()
+    left_size: int | None = None
+    """With a file for each hemisphere, how many of the positions are the left one's."""
 
 
 @dataclass(frozen=True)
@@ -135,15 +149,35 @@ class Space(ABC):
         """
         return None
 
+    @property
+    def mixed_units(self) -> bool:
+        """Whether the features are in several units, of which the largest swamps the rest unless scaled."""
+        return False
+
+    @classmethod
+    def from_source(cls, source: SampleFile) -> Self:
+        """The space of a file's samples. Override it where a stack cannot be told from one sample."""
+        return cls.from_files(source.paths)
+
     @classmethod
     def claims(cls, path: str) -> bool:
         """Whether a sample, mask or atlas file is of this kind."""
         return path.lower().endswith(cls.endings)
 
     @classmethod
+    def recognises(cls, path: str) -> bool:
+        """Whether a file that no space claims by its name is of this kind, by its content."""
+        return False
+
+    @classmethod
     def count_volumes(cls, path: str) -> int:
         """How many volumes or maps a file holds. Override it where a header tells."""
         return len(cls.from_files([path]).load([path]))
+
+    @classmethod
+    def count_rows(cls, path: str) -> int:
+        """How many samples a file holds, given that it is a stack with one for each row of a table."""
+        return cls.count_volumes(path)
 
     @classmethod
     def repetition_time(cls, path: str) -> float | None:
@@ -172,6 +206,14 @@ class Space(ABC):
         """Raise if the values in a study's first few files cannot be features, as in a time series."""
         return
 
+    def reading_notes(self, source: SampleFile) -> tuple[str, ...]:
+        """Sentences on how the samples are understood, given a study's first file."""
+        return ()
+
+    def explain_missing(self, positions: Ints) -> str:
+        """A sentence on why samples may have no value at some positions, if the space knows a cause."""
+        return ""
+
     def read_map(self, paths: Sequence[str | Path]) -> Values:
         """(size,) values, from the files that `write` returned."""
         return only_volume(self.load([str(path) for path in paths]), str(paths[0]))
@@ -195,6 +237,12 @@ def remark_notes(remarks: Iterable[tuple[str, Sequence[str]]]) -> tuple[str, ...
 def pick(volumes: Values, positions: Ints | None) -> Values:
     """(k, positions) from (k, size). Positions are trusted, since checking them doubles the time."""
     return volumes if positions is None else volumes.take(positions, axis=1, mode="wrap")
+
+
+def single_precision(values: Values) -> Values:
+    """Values for a format that has no float64. A tiny p-value must not become 0 on the way."""
+    tiny = np.finfo(np.float32).tiny
+    return np.where(np.abs(values) < tiny, np.sign(values) * tiny, values).astype(np.float32)
 
 
 def expect_one_volume(count: int, path: str) -> None:

@@ -15,14 +15,15 @@ from nibabel.cifti2.parse_cifti2 import Cifti2Parser
 
 from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_path
+from nipype_pronto.io.spaces.base import NamedArray, Overlay, Space, Values, only_volume, single_path
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles, voxel_faces
 from nipype_pronto.io.spaces.mesh import Mesh, cortex_side
 from nipype_pronto.io.spaces.nifti import Header, check_length, read_stored
 
+PARCEL_MATRIX = ".pconn.nii"
 HEADER_BYTES = 540
 CIFTI_EXTENSION = 32
-PLACES = re.compile(rb"<MatrixIndicesMap[^>]*AppliesToMatrixDimension=.1[\"']")
+PLACES = re.compile(rb"<MatrixIndicesMap[^>]*AppliesToMatrixDimension=.(0, ?)?1[\"']")
 END = b"</MatrixIndicesMap>"
 ONE_MAP = (
     '<MatrixIndicesMap AppliesToMatrixDimension="0" IndicesMapToDataType="CIFTI_INDEX_TYPE_SCALARS">'
@@ -70,6 +71,12 @@ def _read(path: str) -> tuple[str, Values]:
             raise ValueError(f"it lists {len(_axis(places)):,} places, but has values for {size:,}")
         (stored,) = read_stored(header)
     return places, header.scaled(stored).reshape(size, maps).T
+
+
+def read_parcel_matrix(path: str) -> NamedArray:
+    """The connectivity matrix of a .pconn.nii file, with its parcels' names."""
+    places, matrix = _read(path)
+    return NamedArray(matrix, tuple(map(str, _axis(places).name)))
 
 
 @dataclass(frozen=True)

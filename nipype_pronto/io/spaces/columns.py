@@ -40,6 +40,10 @@ class ColumnSpace(Space):
     def size(self) -> int:
         return len(self.names)
 
+    @property
+    def mixed_units(self) -> bool:
+        return True
+
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         raise TypeError("Columns have no files.")

@@ -7,9 +7,10 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.spaces.array import ArraySpace, check_labels, is_symmetric, read_array
+from nipype_pronto.io.spaces.array import ArraySpace, check_labels, read_array
 from nipype_pronto.io.spaces.base import Reader, Space, pick, single_path
 from nipype_pronto.io.spaces.cifti import CiftiSpace
+from nipype_pronto.io.spaces.matrices import is_symmetric
 from nipype_pronto.io.spaces.series import time_runs_down
 from nipype_pronto.io.study.sources import SampleFile
 

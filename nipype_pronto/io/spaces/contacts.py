@@ -1,4 +1,4 @@
-"""The faces and triangles at which features touch, for `Space.contacts`."""
+"""The faces, triangles and links at which features touch, for `Space.contacts`."""
 
 from collections.abc import Sequence
 from math import prod
@@ -44,3 +44,23 @@ def join_contacts(parts: Sequence[tuple[Ints, Ints]], n_features: int) -> Ints:
         renumbered = np.unique(ids, return_inverse=True)[1].reshape(ids.shape) + joined.max() + 1
         joined[rows, : ids.shape[1]] = np.where(ids < 0, -1, renumbered)
     return joined
+
+
+def channel_links(indices: Ints, shape: tuple[int, int], pairs: Ints) -> Ints:
+    """(p, m) ids of the links of (p,) positions in a (channels, times) array, padded with -1.
+
+    A position has a link to the time before, to the time after, and to the same time in the other channel
+    of each of the (e, 2) `pairs` that it is in.
+    """
+    n_channels, n_times = shape
+    own = [np.flatnonzero((pairs == channel).any(axis=1)) for channel in range(n_channels)]
+    pairs_of = np.full((n_channels, max(map(len, own))), -1)
+    for row, found in zip(pairs_of, own, strict=True):
+        row[: len(found)] = found
+    channels, times = divmod(indices, n_times)
+    # A channel of n time points has n + 1 links in time, as a row of voxels has faces.
+    before, first_across = channels * (n_times + 1) + times, n_channels * (n_times + 1)
+    across = np.where(
+        pairs_of[channels] < 0, -1, first_across + pairs_of[channels] * n_times + times[:, None]
+    )
+    return np.column_stack([before, before + 1, across]).astype(np.int32)

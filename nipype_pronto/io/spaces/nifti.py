@@ -18,7 +18,7 @@ from nibabel.freesurfer.mghformat import MGHHeader
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.errors import reading
+from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.orientation import UNORIENTED, orientation_remarks
 
 MOST_VOXELS = 2**28
@@ -86,12 +86,24 @@ def read_header(path: str) -> Header:
     """Read and check a header, without decompressing the voxels."""
     with reading(path):
         header = _plain_nifti(path) or _any_image(path)
-        if header.dtype.kind not in "iuf" or header.dtype.itemsize > 8:
-            raise ValueError(f"its voxels are of type {header.dtype}, not real numbers")
-        if min(header.dimensions) < 1 or sum(n > 1 for n in header.dimensions[3:]) > 1:
-            raise ValueError(f"its shape is {header.dimensions}, not 3-D or 4-D")
-        if prod(header.shape) > MOST_VOXELS:
-            raise ValueError(f"its shape {header.shape} is past the limit of {MOST_VOXELS:,} voxels")
+        if min(header.dimensions) < 1:
+            raise ValueError(f"its shape is {header.dimensions}")
+    if header.dtype.kind not in "iuf" or header.dtype.itemsize > 8:
+        kind = "colours" if header.dtype.names else f"values of type {header.dtype}"
+        raise InputError(
+            f"{path} holds {kind}, not real numbers of up to 64 bits. "
+            "Save one number for each voxel, such as the magnitude."
+        )
+    if sum(n > 1 for n in header.dimensions[3:]) > 1:
+        raise InputError(
+            f"{path} has shape {header.dimensions}, with several values for each voxel and time point, where "
+            "a 3-D or 4-D image is expected. Save each component as an image of its own."
+        )
+    if prod(header.shape) > MOST_VOXELS:
+        raise InputError(
+            f"{path} has shape {header.shape}, which is past the limit of {MOST_VOXELS:,} voxels. "
+            "Crop it, or resample it to larger voxels."
+        )
     check_length(header)
     return header
 
@@ -210,13 +222,25 @@ def _any_image(path: str) -> Header:
         with _open(path) as file:
             return _describe(path, MGHHeader(file.read(90)))
     image: Any = nb.load(path)
+    if isinstance(image, nb.Cifti2Image):
+        raise InputError(
+            f"{path} is a CIFTI file, but its name does not say which kind. "
+            "End it in .dscalar.nii, .pscalar.nii, .pconn.nii or whichever kind it is."
+        )
     if not isinstance(image, nb.AnalyzeImage):
-        raise ValueError(f"it is a {type(image).__name__}, not a NIfTI, Analyze or MGH volume")
+        raise InputError(f"{path} is a {type(image).__name__}. Convert it to NIfTI.")
     proxy: Any = image.dataobj
     if not str(proxy.file_like).lower().endswith((".nii", ".img", ".gz")):
-        raise ValueError("it is compressed by something other than gzip")
-    if proxy.offset < (image.header.single_vox_offset if isinstance(image, nb.Nifti1Image) else 0):
-        raise ValueError("its voxels start inside its header")
+        raise InputError(f"{proxy.file_like} is compressed by something other than gzip. Decompress it.")
+    offset = int(proxy.offset)
+    if isinstance(image, nb.Nifti1Image):
+        # By the standard, an offset of 0 means right after the header. nibabel would read from byte 0.
+        if not offset and not image.header.extensions:
+            offset = image.header.single_vox_offset
+        if offset < image.header.single_vox_offset:
+            raise ValueError("its voxels start inside its header")
+    elif offset < 0:
+        raise ValueError("its voxels start before its first byte")
     described = _describe(str(proxy.file_like), image.header)
     # Analyze has no orientation, unless SPM has put one beside it.
     if "mat" in image.file_map and not Path(str(image.file_map["mat"].filename)).exists():
@@ -224,7 +248,7 @@ def _any_image(path: str) -> Header:
     return replace(
         described,
         affine=np.asarray(image.affine, np.float64),
-        offset=int(proxy.offset),
+        offset=offset,
         slope=float(proxy.slope),
         intercept=float(proxy.inter),
     )

@@ -1,9 +1,7 @@
 """Values on the vertices of one or both hemispheres: GIFTI, or FreeSurfer overlays."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,54 +10,26 @@ import numpy as np
 from isal import igzip
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError, reading
-from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume
+from nipype_pronto.errors import InputError
+from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_precision
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles
 from nipype_pronto.io.spaces.mesh import STRUCTURE, Mesh, cortex_side
-from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time, read_stored
-from nipype_pronto.io.study.hemispheres import HEMI, MARKS, SIDES, hemisphere_paths, named_side
-
-CORTEX = {"left": "CortexLeft", "right": "CortexRight"}
-NO_REGION = re.compile(r"unknown|background|medial.?wall|\?\?\?", re.IGNORECASE)
-
-
-def _read_hemisphere(path: str) -> tuple[Values, str, dict[int, str]]:
-    """A file's (maps, vertices) values, its GIFTI structure (empty if unknown), and its regions' names."""
-    # In a sample's name, "left" is as likely to be a condition as a hemisphere.
-    words = set(re.split(r"[._]", Path(path).name.replace("hemi-", ""))) - set(SIDES)
-    structure, names = CORTEX.get(named_side(words) or "", ""), {}
-    with reading(path, "values on a surface"):
-        if path.lower().endswith(".annot"):
-            labels, _, texts = nb.freesurfer.read_annot(path)
-            names = {code: text.decode() for code, text in enumerate(texts)}
-            if not NO_REGION.search(names[0]):  # Code 0 would make it background.
-                labels[labels == 0], names[len(texts)] = len(texts), names.pop(0)
-            values = np.maximum(labels, 0)[None]
-        elif path.lower().endswith(".gii"):
-            image = nb.GiftiImage.from_filename(path, mmap=False)
-            if not image.darrays or len(image.get_arrays_from_intent("pointset")):
-                raise InputError(
-                    f"{path} holds a mesh or nothing. Give a file of values, such as a .func.gii."
-                )
-            if len(image.get_arrays_from_intent("node index")):
-                raise InputError(f"{path} holds only some vertices. Save it with a value for every vertex.")
-            values = np.vstack([np.transpose(array.data) for array in image.darrays])
-            structure = image.meta.get(STRUCTURE) or image.darrays[0].meta.get(STRUCTURE) or structure
-            names = {int(label.key): getattr(label, "label", "") for label in image.labeltable.labels}
-        else:
-            header = read_header(path)
-            if prod(header.shape[1:]) > 1:
-                raise InputError(f"{path} is a volume of shape {header.shape}, but a surface is expected.")
-            values = header.scaled(np.concatenate(list(read_stored(header))))
-    return values, structure, names
+from nipype_pronto.io.spaces.nifti import MGH_ENDINGS, read_header, read_repetition_time
+from nipype_pronto.io.spaces.surface_files import (
+    CORTEX,
+    GIFTI_ENDINGS,
+    is_freesurfer_binary,
+    label_notes,
+    read_hemisphere,
+)
+from nipype_pronto.io.study.hemispheres import HEMI, MARKS, SIDES, hemisphere_paths
 
 
 def _narrow(values: Values) -> Values:
-    """Neither format has float64. A tiny p-value must not become 0 on the way to float32."""
+    """Neither format has 64-bit numbers."""
     if values.dtype.kind != "f":
         return values.astype(np.uint8 if values.dtype.itemsize == 1 else np.int32)
-    tiny = np.finfo(np.float32).tiny
-    return np.where(np.abs(values) < tiny, np.sign(values) * tiny, values).astype(np.float32)
+    return single_precision(values)
 
 
 @dataclass(frozen=True)
@@ -76,7 +46,7 @@ class SurfaceSpace(Space):
     kind = "surface"
     unit = "vertices"
     formats = "GIFTI or FreeSurfer overlays"
-    endings = (".gii", ".annot")
+    endings = (*GIFTI_ENDINGS, ".annot", ".label")
 
     @property
     def size(self) -> int:
@@ -89,26 +59,34 @@ class SurfaceSpace(Space):
         return super().claims(path)
 
     @classmethod
+    def recognises(cls, path: str) -> bool:
+        return any(map(is_freesurfer_binary, hemisphere_paths(path)))
+
+    @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
-        values, structures, _ = zip(*map(_read_hemisphere, paths), strict=True)
+        values, structures, _ = zip(*map(read_hemisphere, paths), strict=True)
         endings = (*MGH_ENDINGS, ".shape.gii")
-        extension = next((ending for ending in endings if paths[0].lower().endswith(ending)), ".func.gii")
+        usual = ".func.gii" if paths[0].lower().endswith(cls.endings) else ".mgh"
+        extension = next((ending for ending in endings if paths[0].lower().endswith(ending)), usual)
         sizes = tuple(part.shape[1] for part in values)
         return cls(sizes, tuple(CORTEX.values()) if len(paths) == 2 else structures, extension)
 
     @classmethod
     def count_volumes(cls, path: str) -> int:
         is_mgh = path.lower().endswith(MGH_ENDINGS)
-        return read_header(path).count if is_mgh else len(_read_hemisphere(path)[0])
+        return read_header(path).count if is_mgh else len(read_hemisphere(path)[0])
 
     @classmethod
     def repetition_time(cls, path: str) -> float | None:
         return read_repetition_time(path) if path.lower().endswith(MGH_ENDINGS) else None
 
     def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
-        """The triangles around each vertex. If the side is unknown, there must be just one mesh."""
+        """The triangles around each vertex. If the side is unknown, the meshes must leave no doubt."""
         if not meshes:
             return None
+        if self.structures == ("",) and len(meshes) == 2:
+            sizes = tuple(len(meshes[side].points) for side in SIDES)
+            return self._as_pair(sizes).contacts(indices, meshes) if sum(sizes) == self.size else None
         only_side = next(iter(meshes)) if len(meshes) == 1 else None
         parts = []
         for start, size, structure in zip((0, self.sizes[0]), self.sizes, self.structures, strict=False):
@@ -120,23 +98,28 @@ class SurfaceSpace(Space):
                 parts.append((rows, vertex_triangles(meshes[side], indices[rows] - start, size, name)))
         return join_contacts(parts, len(indices))
 
+    def _as_pair(self, sizes: tuple[int, ...]) -> Self:
+        """The same vertices by hemisphere, for files that hold the left and then the right, as CAT12's do."""
+        return replace(self, sizes=sizes, structures=tuple(CORTEX.values()))
+
     def split(self, values: Values) -> list[Values]:
         """A (size,) vector, by hemisphere."""
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
-    def _read(self, paths: Sequence[str]) -> tuple[Values, tuple[dict[int, str], ...]]:
+    def _read(self, paths: Sequence[str], overlay: bool = False) -> tuple[Values, tuple[dict[int, str], ...]]:
         """(maps, size) values, and each file's region names."""
         if len(paths) != len(self.sizes):
             raise InputError(
                 f"{paths[0]} gives {len(paths)} hemisphere(s), where {len(self.sizes)} are expected. "
                 "Write {hemi} in a path to stand for both, as L and R, lh and rh, or left and right."
             )
-        parts, structures, names = zip(*map(_read_hemisphere, paths), strict=True)
+        sizes = self.sizes if overlay else (None,) * len(paths)
+        parts, structures, names = zip(*map(read_hemisphere, paths, sizes), strict=True)
         for at, (path, part) in enumerate(zip(paths, parts, strict=True)):
             if part.shape[1] != self.sizes[at]:
                 raise InputError(
                     f"{path} has {part.shape[1]:,} vertices, where {self.sizes[at]:,} are expected. "
-                    "Resample all files to one mesh."
+                    "Resample all files to one mesh, as recon-all -qcache or mris_preproc does to fsaverage."
                 )
             if {structures[at], self.structures[at]} == set(CORTEX.values()):
                 raise InputError(f"{path} is {structures[at]}, where {self.structures[at]} is expected.")
@@ -150,11 +133,23 @@ class SurfaceSpace(Space):
     def overlay(self, path: str) -> Overlay:
         sides = [side for side in map(cortex_side, self.structures) if side]
         if HEMI in path and not sides:
-            raise InputError(
-                f"The samples do not say which hemisphere they are. Fill in the {HEMI} of {path}."
-            )
-        values, names = self._read(hemisphere_paths(path, sides))
-        return Overlay(only_volume(values, path), names)
+            return self._as_pair(self._halves(path)).overlay(path)
+        paths = hemisphere_paths(path, sides)
+        values, names = self._read(paths, overlay=True)
+        volume = only_volume(values, path)
+        notes = [note for pair in zip(paths, self.split(volume), strict=True) for note in label_notes(*pair)]
+        return Overlay(
+            volume, names, notes=tuple(notes), left_size=self.sizes[0] if len(paths) == 2 else None
+        )
+
+    def _halves(self, path: str) -> tuple[int, ...]:
+        """The sizes of a mask's or an atlas's hemispheres, which must add up to the samples' one part."""
+        paths = hemisphere_paths(path)
+        if not path.lower().endswith(".label") and all(Path(one).exists() for one in paths):
+            sizes = tuple(read_hemisphere(one)[0].shape[1] for one in paths)
+            if sum(sizes) == self.size:
+                return sizes
+        raise InputError(f"The samples do not say which hemisphere they are. Fill in the {HEMI} of {path}.")
 
     def write(self, values: Values, stem: Path) -> list[Path]:
         paths: list[Path] = []

@@ -9,7 +9,6 @@ from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces import Space, space_type
 from nipype_pronto.io.spaces.base import Values
-from nipype_pronto.io.spaces.surface import SurfaceSpace
 from nipype_pronto.io.study.region_names import find_region_names, read_region_names
 
 ROUNDING = 0.01
@@ -55,14 +54,16 @@ def read_atlas(path: str | Path, labels: str | Path | None, space: Space, indice
         raise InputError(
             f"The atlas {path} is a {space_type(path).kind} file, but the features are {space.unit}."
         )
-    overlay, notes = space.overlay(path), []
+    overlay, notes = space.overlay(path), list[str]()
     codes = _whole_numbers(overlay.values, path)
-    if labels is None and not any(overlay.names):
-        labels = find_region_names(Path(path))
-    tables = overlay.names if labels is None else (read_region_names(Path(labels)),) * len(overlay.names)
+    if labels is not None:
+        tables = (read_region_names(labels),) * len(overlay.names)
+    elif not any(tables := overlay.names) and (labels := find_region_names(path)):
+        beside, notes = _names_beside(labels, codes)
+        tables = (beside,) * len(overlay.names)
     names = {code: name for table in tables for code, name in table.items() if name}
-    if isinstance(space, SurfaceSpace) and len(space.sizes) == 2:
-        names, step = _separate_hemispheres(space.split(codes), tables, names)
+    if overlay.left_size is not None:
+        names, step = _separate_hemispheres(np.split(codes, [overlay.left_size]), tables, names)
         notes += [f"Both hemispheres use the same codes, so {step:,} was added to the right's."] * bool(step)
     # A table of names may list many codes that are not in the file.
     in_file = codes[codes != 0] if overlay.codes is None else _whole_numbers(overlay.codes, path)
@@ -81,6 +82,23 @@ def read_atlas(path: str | Path, labels: str | Path | None, space: Space, indice
         notes.append(f"{outside:,} of {len(indices):,} {space.unit} lie outside every region.")
     used_names = tuple(names.get(code, f"Region {code}") for code in used)
     return Atlas(region_of, tuple(used), used_names, tuple(empty), (*overlay.notes, *notes))
+
+
+def _names_beside(path: str | Path, codes: Ints) -> tuple[dict[int, str], list[str]]:
+    """The names in a file that the user did not ask for. It may be a read-me, so a fault is only a note."""
+    try:
+        names = read_region_names(path)
+    except InputError:
+        fault = "does not give a code and a name for each region"
+    else:
+        present = set(np.unique(codes).tolist()) - {0}
+        if 2 * len(present & names.keys()) >= len(present):
+            return names, []
+        fault = f"names only {len(present & names.keys())} of its {len(present)} regions"
+    return {}, [
+        f"The regions are numbered, since {path}, beside the atlas, {fault}. "
+        "To name them, give --atlas-labels a file with lines such as `1 Precentral_L`."
+    ]
 
 
 def _whole_numbers(values: Values, path: str) -> Ints:

@@ -98,6 +98,7 @@ def mask_shard(
         if unreadable:
             problems += header_problems(modality.sources) or unreadable
         raise_problems(problems)
+        notes += space.reading_notes(modality.sources[0])
     mine = readers[len(readers) * index // count : len(readers) * (index + 1) // count]
     rows = tuple(row for reader in mine for row in reader.source.rows)
     folder.mkdir(parents=True, exist_ok=True)

@@ -141,10 +141,11 @@ def read_samples(
         rows, done = np.array(reader.source.rows), 0
         with collecting(own_problems):
             for chunk in cleaned_samples(reader, positions):
-                if missing := np.count_nonzero(~np.isfinite(chunk).all(axis=0)):
+                if len(missing := positions[~np.isfinite(chunk).all(axis=0)]):
                     raise InputError(
-                        f"{reader.source.paths[0]} has NaN or infinity at {missing:,} of the {space.unit} "
-                        "that the model uses. Repair the file, or train with a mask that leaves them out."
+                        f"{reader.source.paths[0]} has NaN or infinity at {len(missing):,} of the "
+                        f"{space.unit} that the model uses. Repair the file, or train with a mask that "
+                        f"leaves them out. {space.explain_missing(missing)}".strip()
                     )
                 yield rows[done : (done := done + len(chunk))], chunk.astype(np.float64)
 

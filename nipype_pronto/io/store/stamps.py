@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import count, takewhile
 from pathlib import Path
 from zlib import crc32
 
@@ -32,7 +33,8 @@ def files_read(path: str) -> list[str]:
     Returns
     -------
     list of str
-        Those that exist: both hemispheres, both halves of a .hdr/.img pair, and GIFTI's external data.
+        Those that exist: both hemispheres, both halves of a .hdr/.img pair, and the external data
+        of GIFTI, EEGLAB and split FIF files.
     """
     named = [path]
     if not os.path.exists(path):  # noqa: PTH110
@@ -47,7 +49,19 @@ def _with_companions(path: str) -> list[str]:
         return [stem + dot + one for one in PAIR_ENDINGS]
     if ending.lower() == "gii" and os.path.exists(path):  # noqa: PTH110
         return [path, *_external_files(_stamp(path))]
+    if ending == "set":  # EEGLAB may keep the values beside the header.
+        return [path, f"{stem}.fdt"]
+    if ending == "fif":  # MNE continues a file of over 2 GB in others.
+        return [path, *takewhile(os.path.exists, (_fif_part(path, number) for number in count(1)))]
     return [path]
+
+
+def _fif_part(path: str, number: int) -> str:
+    """The name of a later part of a split file, in BIDS's naming or else in Neuromag's."""
+    if "_split-01_" in path:
+        return path.replace("_split-01_", f"_split-{number + 1:02d}_")
+    stem, dot, ending = path.rpartition(".")
+    return f"{stem}-{number}{dot}{ending}"
 
 
 @cache

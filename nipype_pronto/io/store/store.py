@@ -191,7 +191,8 @@ def gather_shards(shards: Sequence[Shard], folder: Path) -> Store:
     non_finite |= ~np.isfinite(sums)
     background &= varies & ~non_finite
     kept = np.flatnonzero(varies & ~non_finite & ~background)
-    notes = _notes(shards, len(non_finite), int(non_finite.sum()), int(background.sum()), len(kept))
+    lost = positions[non_finite] if len(positions) else np.flatnonzero(non_finite)
+    notes = _notes(shards, len(non_finite), lost, int(background.sum()), len(kept))
     slots = np.full(len(reference), -1, np.int32)
     slots[dense] = np.arange(len(dense))
     slots = slots[kept]
@@ -264,16 +265,16 @@ def _cuts(shard: Shard, edges: Ints) -> Ints:
     return cuts
 
 
-def _notes(
-    shards: Sequence[Shard], size: int, non_finite: int, background: int, kept: int
-) -> tuple[str, ...]:
-    """Say what was done and what was left out; raise if that is everything."""
+def _notes(shards: Sequence[Shard], size: int, lost: Ints, background: int, kept: int) -> tuple[str, ...]:
+    """Say what was left out, such as the `lost` positions that are not finite; raise if that is all."""
     name, unit, notes = shards[0].name, shards[0].space.unit, list(shards[0].notes)
     counts = [pair for shard in shards for pair in zip(shard.missing, shard.labels, strict=True)]
     least = min(count for count, _ in counts)
     worst = sorted((pair for pair in counts if pair[0] > least), key=lambda pair: -pair[0])[:FILES_NAMED]
     named = ", ".join(f"{label} ({count:,})" for count, label in worst)
     culprits = f" The most are in {named}." if worst else ""
+    if (non_finite := len(lost)) and (cause := shards[0].space.explain_missing(lost)):
+        culprits += f" {cause}"
     if non_finite == size:
         raise InputError(
             f"No feature of {name} is left: each of the {size:,} {unit} is NaN or infinite in some sample."

@@ -19,6 +19,8 @@ def read(path):
 def assert_as_nibabel(path):
     header, values = read(path)
     image = nb.load(path, mmap=False)
+    if isinstance(image, nb.Nifti1Image) and not image.dataobj.offset:  # nibabel would read the header.
+        image.dataobj._offset = image.header.single_vox_offset
     np.testing.assert_array_equal(values, image.get_fdata().ravel("F"))
     np.testing.assert_array_equal(header.affine, image.affine)
     assert header.dimensions == image.shape
@@ -136,6 +138,22 @@ def test_absurd_sizes_are_refused_from_the_header(tmp_path, shape):
 def test_complex_voxels_are_refused(tmp_path):
     with pytest.raises(InputError, match="not real numbers"):
         read(save(tmp_path / "a.nii", np.ones(SHAPE, "c8")))
+
+
+@pytest.mark.parametrize("ending", [".nii", ".nii.gz"])
+@pytest.mark.parametrize("kind", [nb.Nifti1Image, nb.Nifti2Image])
+def test_an_offset_of_zero_means_after_the_header(tmp_path, kind, ending):
+    content = bytearray(kind(data := noise(*SHAPE), AFFINE).to_bytes())
+    dtype, at = kind.header_class.template_dtype.fields["vox_offset"]
+    content[at : at + dtype.itemsize] = bytes(dtype.itemsize)
+    (path := tmp_path / f"a{ending}").write_bytes(gzip.compress(content) if "gz" in ending else content)
+    np.testing.assert_array_equal(read(path)[1], data.ravel("F"))
+
+
+def test_an_afni_bucket_has_its_volumes_on_the_fifth_axis(tmp_path):
+    header, values = read(save(tmp_path / "a.nii", data := noise(*SHAPE, 1, 4)))
+    assert header.count == 4
+    np.testing.assert_array_equal(values.reshape(4, -1)[2], data[..., 0, 2].ravel("F"))
 
 
 def damaged_file(rng, folder):

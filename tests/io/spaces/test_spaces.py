@@ -130,7 +130,7 @@ def test_saved_spaces_keep_their_meaning():
 
 def test_unknown_formats_and_masks_of_another_kind(tmp_path):
     with pytest.raises(InputError, match="not of a known format"):
-        space_of(tmp_path / "scan.dcm")
+        space_of(tmp_path / "scan.xyz")
     with pytest.raises(InputError, match="is a volume file, but the samples are array"):
         build([save_npy(tmp_path / "a.npy", noise(4))], tmp_path, save(tmp_path / "m.nii", np.ones(SHAPE)))
 
@@ -223,7 +223,7 @@ def test_arrays_that_do_not_match_are_named(tmp_path):
         (save_npy(tmp_path / "c.npy", noise(4, 4)), r"has shape \(4, 4\)"),
         (save_npy(tmp_path / "d.npy", np.array([{}])), "cannot be read"),
         (tmp_path / "two.mat", "holds 2 arrays"),
-        (tmp_path / "ragged.txt", "cannot be read"),
+        (tmp_path / "ragged.txt", "has 2 values in row 2"),
     ]:
         with pytest.raises(InputError, match=f"{path.name} {message}"):
             build([first, path], tmp_path)

@@ -1,0 +1,199 @@
+"""An array as text: numbers between tabs, semicolons, commas or spaces, with any names in its margins."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+
+from nipype_pronto.core.arrays import Floats
+from nipype_pronto.errors import InputError, reading
+from nipype_pronto.io.spaces.base import NamedArray
+from nipype_pronto.io.spaces.matrices import undirected_edges
+from nipype_pronto.io.study.tables import read_text
+
+MISSING = frozenset({"", "n/a", "N/A", "NA"})
+COMMENT = re.compile(r"%|sep=.$|#(?!N/A\b|NAME\?|[A-Z/0]+!)")
+"""A spreadsheet's error, such as #N/A, starts no comment."""
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+RISING_BY_CHANCE = 10
+"""Fewer counts than this may be in rising order by chance."""
+
+Rows = list[list[str]]
+
+
+def read_text_array(path: str) -> NamedArray:
+    """Read a matrix or a vector from a text file.
+
+    Parameters
+    ----------
+    path
+        The file. Comments and a title above the array are passed over.
+
+    Returns
+    -------
+    NamedArray
+        With the names of the columns, or else those of the rows of a square matrix or of one column.
+    """
+    with reading(path, "an array of numbers", 'Look for a stray quote (").'):
+        rows, delimiter = _split(read_text(Path(path)))
+    if rows and rows[0][:2] == ["data", "data"]:  # DSI Studio's connectogram has totals outside the names.
+        rows = [row[1:] for row in rows[1:]]
+    header = rows.pop(0) if rows and _is_header(rows) else []
+    if not rows:
+        raise InputError(f"{path} has no row of numbers between tabs, semicolons, commas or spaces.")
+    row_names = [row.pop(0) for row in rows] if _has_row_names(header, rows) else []
+    rows = _without_empty_column(header, rows, named=bool(row_names))
+    values = _numbers(rows, delimiter, path)
+    header = header[-values.shape[1] :]
+    if not row_names:
+        values, header = _without_region_numbers(values, header)
+    if header != row_names and sorted(header) == sorted(row_names):
+        raise InputError(f"{path} lists its rows in another order than its columns. Put both in one order.")
+    if values.shape[1] == 1 or (not header and len(values) == values.shape[1]):
+        header = row_names
+    return NamedArray(values, tuple(header))
+
+
+def _split(text: str) -> tuple[Rows, str]:
+    """The cells of the lines that hold the array, and what separates them."""
+    lines = [line for line in text.splitlines() if line.strip() and not COMMENT.match(line)]
+    filled = [line for line in lines if line.strip("\t;, ")]
+    if not filled:
+        return [], ""
+    last = re.sub(r'"[^"]*"', "", filled[-1]).rstrip(" ")
+    delimiter = next((mark for mark in "\t;," if mark in last), " ")
+    if delimiter == " ":
+        lines = [line.strip() for line in lines]
+    cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = [list(map(str.strip, row)) for row in cells]
+    return _without_titles_and_gaps(rows), delimiter
+
+
+def _without_titles_and_gaps(rows: Rows) -> Rows:
+    """Drop the title and the empty rows that a spreadsheet may have."""
+    last = next((row for row in reversed(rows) if any(row)), [""])
+    width, start = len(last), 0
+    for at, row in enumerate(rows[:-1]):
+        lone = not any(row[1:])
+        if _is_name(row[0]) and ((lone and width > 2) or abs(len(row) - width) > 1):
+            # The first row of a lower triangle has only its name, and completes the square.
+            if not (_is_name(last[0]) and len(rows) - at == width - 1):
+                start = at + 1
+        elif any(row):
+            break
+    rows = rows[start:]
+    filled = [row for row in rows if any(row)]
+    has_header = any(_is_name(cell) for row in filled[:1] for cell in row[1:])
+    # One row of a triangle without its diagonal is empty too.
+    body = rows[has_header:]
+    no_diagonal = len(body) == width and all(row[at : at + 1] == [""] for at, row in enumerate(body))
+    return rows if no_diagonal else filled
+
+
+def _is_name(cell: str) -> bool:
+    try:
+        float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return cell not in MISSING
+    return False
+
+
+def _is_header(rows: Rows) -> bool:
+    top = rows[0][:-1] if len(rows[0]) > 1 and not rows[0][-1] else rows[0]
+    if all(map(_is_name, top[-2:])):
+        return True
+    if len(rows) == 1 or len(top) == 1 or not all(cell.isdigit() or _is_name(cell) for cell in top[1:]):
+        return False
+    # Region numbers, after a corner that is empty or a word, or with none as R writes them.
+    first_column = [row[0] for row in rows[1:]]
+    numbered_rows = first_column == top[1:] and len(set(first_column)) == len(first_column)
+    if top[0] == "":  # Unless it starts the empty diagonal of a matrix of counts.
+        diagonal = [cell for at, row in enumerate(rows) for cell in row[at : at + 1]]
+        return all(first_column) and (any(diagonal) or len(rows) != len(top) or _counts_up(top[1:]))
+    return (_is_name(top[0]) and numbered_rows) or (first_column == top and len(rows[1]) > len(top))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
+
+
+def _has_row_names(header: list[str], rows: Rows) -> bool:
+    first_column = [row[0] for row in rows]
+    if len(rows[0]) == 1:
+        return False
+    if header[:1] == [""] or first_column in (header, header[1:]):
+        return True
+    if header and len(rows[0]) == len(header) + 1 and any(row[-1] for row in rows):  # R omits the corner.
+        return all(cell.isdigit() or _is_name(cell) for cell in first_column)
+    # A stray word at the top of a column of decimals does not make that a column of names.
+    return _is_name(first_column[0]) and all(
+        _is_name(cell) or not re.search("[.,]", cell) for cell in first_column
+    )
+
+
+def _without_empty_column(header: list[str], rows: Rows, named: bool) -> Rows:
+    """Drop what follows a delimiter that ends each line, from the header too."""
+    if header and not header[-1]:
+        header.pop()
+    if any(row[-1:] != [""] for row in rows):
+        return rows
+    # A parcel with no values has a name, and the last column of a lower triangle makes it square.
+    has_name = len(header) == len(rows[0]) + named
+    return rows if has_name or len(rows) == len(rows[0]) else [row[:-1] for row in rows]
+
+
+def _numbers(rows: Rows, delimiter: str, path: str) -> Floats:
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]) or not row:
+            raise InputError(
+                f"{path} has {len(row)} values in row {number} of its numbers, and {len(rows[0])} in row 1. "
+                "Give every row all its cells, with 0 or nan in the unused half of a matrix."
+            )
+    if delimiter == "," and len(rows[0]) == 2 and any(re.fullmatch(r"0\d+", row[1]) for row in rows):
+        raise InputError(f"{path} seems to be one column with decimal commas. Save it with decimal points.")
+    with_comma = [cell for row in rows if "," in "".join(row) for cell in row if "," in cell]
+    if with_comma:
+        grouped = delimiter != ";" and all(map(THOUSANDS.fullmatch, with_comma))
+        if grouped or any("." in cell for row in rows for cell in row):
+            raise InputError(
+                f"{path} has {with_comma[0]!r}, whose comma could mark decimals or thousands. "
+                "Save the numbers with decimal points and no thousands separators."
+            )
+    cells = [
+        ["nan" if cell in MISSING else cell.replace(",", ".").replace("−", "-") for cell in row]
+        for row in rows
+    ]
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        number, cell = next((n, cell) for n, row in enumerate(rows, 1) for cell in row if _is_name(cell))
+        raise InputError(
+            f"{path} has {cell[:40]!r} in row {number} of its numbers. Expected only numbers, with nan for "
+            "a missing one, and names only in the top row and the first column."
+        ) from None
+
+
+def _without_region_numbers(values: Floats, header: list[str]) -> tuple[Floats, list[str]]:
+    """Take the region numbers above or beside a square matrix as its names. As data they shift every edge."""
+    rows, columns = values.shape
+    if columns == rows + 1:
+        codes, matrix = values[:, 0], values[:, 1:]
+    elif rows == columns + 1 and not header:
+        codes, matrix = values[0], values[1:]
+    elif rows == columns > 3 and not header and np.array_equal(values[0, 1:], values[1:, 0]):
+        codes, matrix = values[0, 1:], values[1:, 1:]
+    else:
+        return values, header
+    if len(codes) < 2 or len(set(codes)) < len(codes) or not all(c >= 0 and c.is_integer() for c in codes):
+        return values, header
+    steps, finite = np.diff(codes), matrix[np.isfinite(matrix)]
+    # Streamline counts are whole numbers too, so among those the codes need another sign.
+    if (
+        np.any(finite != np.round(finite))
+        or (codes[0] <= 1 and np.all(steps == 1))
+        or (len(codes) >= RISING_BY_CHANCE and np.all(steps > 0))
+        or (rows != columns and undirected_edges(matrix) is not None)
+    ):
+        return matrix, header[1:] or [f"{code:.0f}" for code in codes]
+    return values, header
