@@ -12,6 +12,7 @@ from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.reading import Study
+from nipype_pronto.io.study.tables import write_table
 
 MapRecord = dict[str, Any]
 
@@ -48,6 +49,29 @@ def write_vector(store: Store, values: np.ndarray, stem: Path, outside: float = 
     whole[store.indices] = values
     paths = [path.name for path in store.space.write(whole, stem)]
     return {"path": paths[0], **({"paths": paths} if len(paths) > 1 else {})}
+
+
+def write_region_names(atlas: MapRecord, names: Sequence[str], codes: Sequence[int], folder: Path) -> str:
+    """Write the BIDS table that names the regions of a `dseg` map.
+
+    Parameters
+    ----------
+    atlas
+        The map's record. Its values count the regions from 1.
+    names, codes
+        Each region's name, and its value in the user's atlas.
+    folder
+        Where the map is.
+
+    Returns
+    -------
+    str
+        The table's file name: the map's, with `_labels` added if the map is a .tsv itself.
+    """
+    stem = re.sub("hemi-[LR]_", "", atlas["path"]).split(".")[0]
+    name = f"{stem}_labels.tsv" if f"{stem}.tsv" in map_files(atlas) else f"{stem}.tsv"
+    write_table(folder / name, {"index": range(1, len(names) + 1), "name": names, "atlas_code": codes})
+    return name
 
 
 def write_maps(

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,6 +18,10 @@ _CODE_COLUMNS = (
 )
 _NAME_COLUMNS = ("name", "region_name", "roi_name", "roiname", "label_name", "region", "structure", "label")
 _CODE = re.compile(r"(-?\d{1,15})(\.0*)?")
+
+_WORKBENCH_KEY = re.compile(r"(-?\d+)(\s+\d+){4}")
+_ENDINGS = (".tsv", ".csv", ".xml", ".lut", "_labels.tsv", "_labels.csv", "_labels.txt", "_LUT.txt", ".txt")
+"""Of a label file beside an atlas. A plain .txt is last, since it is often a read-me."""
 
 Entry = tuple[str, str, str]
 """Where it stands, its code and its name."""
@@ -91,6 +96,8 @@ def _from_table(path: Path) -> Iterable[Entry]:
 def _from_text(path: Path) -> Iterable[Entry]:
     numbered = enumerate(map(str.strip, read_text(path, MOST_BYTES).split("\n")), 1)
     lines = {number: line for number, line in numbered if line.strip("\t;,| ") and not line.startswith("#")}
+    if entries := _from_workbench(lines) or _from_codes_last(lines):
+        return entries
     start = next((number for number, line in lines.items() if re.match(r'"?-?\d', line)), None)
     above = [line for number, line in lines.items() if start is None or number < start]
     for line in above[:50]:
@@ -100,9 +107,79 @@ def _from_text(path: Path) -> Iterable[Entry]:
     if start is not None:  # Titles go, but not a region whose value is spoilt.
         lines = {n: line for n, line in lines.items() if n >= start or re.search(r"[|\t]\d+$", line)}
     try:
-        return list(_from_lines(lines))
+        return _from_colour_table(lines) or list(_from_lines(lines))
     except csv.Error as error:
         raise InputError(f'{path} cannot be read ({error}). Look for a stray quote (").') from None
+
+
+def _from_workbench(lines: dict[int, str]) -> list[Entry]:
+    """A Workbench label list: a line with the name, and then one with the code and four colour values."""
+    numbers, texts = list(lines), list(lines.values())
+    keys = [_WORKBENCH_KEY.fullmatch(text) for text in texts[1::2]]
+    if len(texts) % 2 or not all(keys) or any(map(_WORKBENCH_KEY.fullmatch, texts[::2])):
+        return []
+    return [
+        (f"line {number}", key[1], name)
+        for number, key, name in zip(numbers[1::2], keys, texts[::2], strict=True)
+        if key
+    ]
+
+
+def _from_codes_last(lines: dict[int, str]) -> list[Entry]:
+    """AAL's own list for SPM, with an abbreviation, a name and a code between tabs."""
+    rows = {number: line.split("\t") for number, line in lines.items()}
+    if all(
+        len(row) == 3 and row[2].isdecimal() and not any(map(NUMBER.fullmatch, row[:2]))
+        for row in rows.values()
+    ):
+        return [(f"line {number}", code, name) for number, (_, name, code) in rows.items()]
+    return []
+
+
+def _from_colour_table(lines: dict[int, str]) -> list[Entry]:
+    """FSLeyes' lines, with three colour values before the name, and MRtrix's, with four after it."""
+    rows = [re.split(r"\s#\s", line)[0].split() for line in lines.values()]
+    if all(
+        len(row) > 4 and all(map(_is_fraction, row[1:4])) and _trailing_numbers(row) < len(row)
+        for row in rows
+    ) and not any('"' in line for line in lines.values()):
+        names = [" ".join(row[4:]) for row in rows]
+    elif all(len(row) in (6, 7) and _trailing_numbers(row[1:]) == 4 for row in rows):
+        names = _mrtrix_names(rows)
+    else:
+        return []
+    return [(f"line {number}", row[0], name) for number, row, name in zip(lines, rows, names, strict=True)]
+
+
+def _is_fraction(word: str) -> bool:
+    return bool(NUMBER.fullmatch(word)) and 0 <= float(word) <= 1
+
+
+def _mrtrix_names(rows: list[list[str]]) -> list[str]:
+    """The name in each row of a code, perhaps an abbreviation, a name and a colour.
+
+    MRtrix repeats a code and its colour for each of FreeSurfer's spellings, or for each region of a lobe.
+    """
+    n_codes = len({row[0] for row in rows})
+    # In "1 Left Amygdala" or "1 L Amygdala", the first word is part of the name.
+    abbreviated = (
+        all(len(row) == 7 for row in rows)
+        and len({row[1] for row in rows}) > n_codes / 2
+        and len({row[2] for row in rows}) == len({(row[0], row[2]) for row in rows})
+        and sum(bool(re.fullmatch("[A-Za-z][a-z]{3,}", row[1])) for row in rows) < len(rows) / 2
+    )
+    names = [" ".join(row[1 + abbreviated : -4]) for row in rows]
+    keys = [(row[0], *row[-4:], row[1] * abbreviated) for row in rows]
+    spellings: dict[tuple[str, ...], list[str]] = {}
+    for key, name in zip(keys, names, strict=True):
+        spellings.setdefault(key, []).append(name)
+    for at, key in enumerate(keys):
+        shortest = min(spellings[key], key=len)
+        if all(f"{name}-".replace("*", "-").startswith(f"{shortest}-") for name in spellings[key]):
+            names[at] = shortest
+        elif abbreviated:
+            names[at] = rows[at][1]
+    return names
 
 
 def _from_lines(lines: dict[int, str]) -> Iterator[Entry]:
@@ -156,20 +233,27 @@ def find_region_names(atlas_path: str | Path) -> Path | None:
     Returns
     -------
     Path or None
-        A file beside it with a matching name, or the FSL XML file one folder up that lists it.
+        A file beside it with a matching name, or the FSL XML file one folder up that lists it. Of
+        several, the first that names regions, or else just the first.
     """
-    atlas = Path(atlas_path)
+    candidates = list(_label_files(Path(atlas_path)))
+    for path in candidates:
+        with suppress(InputError):
+            read_region_names(path)
+            return path
+    return next(iter(candidates), None)
+
+
+def _label_files(atlas: Path) -> Iterator[Path]:
     unzipped = atlas.name.removesuffix(".gz")
     stem = Path(unzipped).stem
     # BIDS and TemplateFlow share one table among spaces and resolutions.
     stems = [unzipped, stem, re.sub(r"_res-[^_]+", "", stem), re.sub(r"(space|tpl|res|den)-[^_]+_", "", stem)]
-    endings = (".tsv", ".txt", ".csv", ".xml", "_labels.tsv", "_labels.txt", "_labels.csv", "_LUT.txt")
-    for path in (atlas.with_name(stem + ending) for stem in dict.fromkeys(stems) for ending in endings):
+    for path in (atlas.with_name(stem + ending) for stem in dict.fromkeys(stems) for ending in _ENDINGS):
         if path.is_file() and path != atlas:
-            return path
+            yield path
     # FSL keeps the XML files one folder up, and each names its images.
     for path in sorted(atlas.absolute().parent.parent.glob("*.xml")):
         mention = f"/{atlas.absolute().parent.name}/{stem}<".encode()
         if path.is_file() and path.stat().st_size <= MOST_BYTES and mention in path.read_bytes():
-            return path
-    return None
+            yield path
