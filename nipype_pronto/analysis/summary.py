@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nipype_pronto.analysis.failed_rows import describe_failures, failed_rows
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
@@ -124,18 +125,25 @@ def describe_tuning(
 def describe_quality(
     record: TrainingRecord, analysis: Analysis, kernels: dict[str, Floats], covariates: list[Covariate]
 ) -> dict[str, Any]:
-    """Outlying and nearly identical samples in each modality, and covariates that track the target."""
+    """Each modality's outlying, failed and nearly identical samples, and covariates tied to the target."""
     ids = record.study.samples.ids
     identifying = [
         modality.name for modality in analysis.modalities if modality.n_features >= FEWEST_FEATURES
     ]
+    failed = failed_rows(record.study.samples.ids, record.kernels.stores)
+    outliers = []
+    for name, kernel in kernels.items():
+        rows = {row for row, _ in quality.outliers(kernel)}
+        rows |= {one["sample"] - 1 for one in failed if one["modality"] == name}
+        distances = quality.distances_from_mean(kernel)
+        outliers += [
+            {"id": ids[row], "modality": name, "distance": float(distances[row])}
+            for row in sorted(rows, key=lambda row: (-distances[row], row))
+        ]
     return {
         "identical": [[ids[first], ids[second]] for first, second in record.dependence.duplicates],
-        "outliers": [
-            {"id": ids[row], "modality": name, "distance": distance}
-            for name, kernel in kernels.items()
-            for row, distance in quality.outliers(kernel)
-        ],
+        "outliers": outliers,
+        "failed_rows": failed,
         "near_duplicates": [
             {"ids": [ids[first], ids[second]], "modality": name, "distance": distance}
             for name in identifying
@@ -169,6 +177,15 @@ def cautions(record: TrainingRecord, analysis: Analysis, shuffles: dict[str, dic
         pairs = "; ".join(f"{ids[first]} and {ids[second]}" for first, second in duplicates[:10])
         more = f"; and {len(duplicates) - 10} more pairs" if len(duplicates) > 10 else ""
         found.append(f"Identical samples were kept in one fold: {pairs}{more}.")
+    if failed := failed_rows(ids, record.kernels.stores):
+        found.append(describe_failures(failed))
+    # Columns may well share a unit, as thicknesses do, and only the user knows.
+    found += [
+        f"The {store.space.unit} of {store.name} are in several units, and with --scale none those with "
+        "the largest numbers decide the model. Leave out --scale none."
+        for store in record.kernels.stores
+        if analysis.settings.scale == "none" and store.space.mixed_units and store.space.kind != "columns"
+    ]
     for tested, scheme in shuffles.items():
         if scheme["distinct"] < analysis.validation.permutations:
             found.append(

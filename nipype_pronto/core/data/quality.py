@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.design_matrix import DesignCoding, orthonormal_basis
 from nipype_pronto.core.data.duplicates import MOST_COPIES, squared_distances, typical_distance
 from nipype_pronto.core.data.groups import group_means
@@ -12,15 +12,78 @@ NEAR = 0.1
 """Of the typical distance between two samples."""
 OUTLYING = 5
 """Robust SDs above the median, of the log distance from the mean."""
+EXTREME = 8
+"""SDs of a column's other values."""
+EXTREME_LOG = 6
+"""The same on a log scale, on which a long upper tail, as of lesion volumes, is ordinary."""
+EXTREME_IN_ANY_TAIL = 20
+"""SDs of all the other values. Beyond this, one value is most of a small study's variance."""
+FEWEST_DISTINCT = 8
+"""A column with fewer different values may hold codes or ratings."""
+RARE_ZEROS = 0.2
 MOST_LISTED = 20
 PICTURE_SIDE = 400
 
 
-def outliers(kernel: Floats) -> list[tuple[int, float]]:
-    """The rows far from the mean sample, farthest first, with their distance as a multiple of the median."""
+def distances_from_mean(kernel: Floats) -> Floats:
+    """(N,): each row's distance from the mean sample, as a multiple of the median."""
     centred = np.diag(kernel) - 2 * kernel.mean(axis=0) + kernel.mean()
     logs = np.log(np.maximum(centred, 1e-12 * centred.max())) / 2
-    logs -= np.median(logs)
+    return np.exp(logs - np.median(logs))
+
+
+def failed_values(column: Floats) -> Bools:
+    """Find the values of one measure that look like a failure to measure it.
+
+    One such value among a hundred sound ones hardly moves a sample, so `outliers` does not see it.
+
+    Parameters
+    ----------
+    column
+        (N,) values.
+
+    Returns
+    -------
+    ndarray
+        (N,): True at a 0 where all others are well above 0, and at a value far outside the others.
+    """
+    # Centring and restoring a column leaves its zeros inexact.
+    zero = np.abs(column) <= 1e-9 * np.abs(column).max()
+    rest = column[~zero]
+    if len(np.unique(rest)) < FEWEST_DISTINCT:
+        return np.zeros(len(column), bool)
+    positive = rest.min() > 0
+    # Counts and loads come down to 0 by degrees. A thickness or a volume stops well short of it.
+    stops_short = positive and rest.min() > 2 * _robust_sd(rest)
+    failed = zero & (stops_short and zero.mean() <= RARE_ZEROS)
+    judged = ~(zero & positive)
+    values = column[judged]
+    far = _far_from_others(values, EXTREME)
+    if positive:
+        far &= _far_from_others(np.log(values), EXTREME_LOG)
+    failed[judged] = far
+    farthest = np.abs(column - column.mean()).argmax()
+    others = np.delete(column, farthest)
+    failed[farthest] |= abs(column[farthest] - others.mean()) > EXTREME_IN_ANY_TAIL * others.std()
+    return failed
+
+
+def _robust_sd(values: Floats) -> float:
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def _far_from_others(values: Floats, limit: float) -> Bools:
+    """Beyond `limit` SDs of the rest. The robust SD finds the suspects, lest they hide each other."""
+    distances = np.abs(values - np.median(values))
+    suspect = distances > limit * _robust_sd(values)
+    others = values[~suspect]
+    # The robust SD of a few values is often far too small, and it is 0 if most are equal.
+    return suspect & (distances > limit * others.std()) & (np.ptp(others) > 0)
+
+
+def outliers(kernel: Floats) -> list[tuple[int, float]]:
+    """The rows far from the mean sample, farthest first, with their distance as a multiple of the median."""
+    logs = np.log(distances_from_mean(kernel))
     limit = max(OUTLYING * 1.4826 * np.median(np.abs(logs)), np.log(1.5))
     return [
         (int(row), float(np.exp(logs[row]))) for row in np.argsort(-logs)[:MOST_LISTED] if logs[row] > limit
