@@ -13,9 +13,9 @@ from nipype_pronto.io.spaces.matrices import undirected_edges
 from nipype_pronto.io.study.tables import read_text
 
 MISSING = frozenset({"", "n/a", "N/A", "NA"})
-COMMENT = re.compile(r"%|sep=.$|#(?!N/A\b|NAME\?|[A-Z/0]+!)")
-"""A spreadsheet's error, such as #N/A, starts no comment."""
-THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+SPREADSHEET_ERROR = re.compile(r"#(N/A\b|NAME\?|[A-Z/0]+!)")
+COMMENT = re.compile(rf"%|sep=.$|(?!{SPREADSHEET_ERROR.pattern})#")
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([,.]\d{3})+")
 RISING_BY_CHANCE = 10
 """Fewer counts than this may be in rising order by chance."""
 
@@ -50,6 +50,8 @@ def read_text_array(path: str) -> NamedArray:
         values, header = _without_region_numbers(values, header)
     if header != row_names and sorted(header) == sorted(row_names):
         raise InputError(f"{path} lists its rows in another order than its columns. Put both in one order.")
+    if len(header) > 1 and header == row_names[:-1]:
+        raise InputError(f"{path} has a row {row_names[-1]!r} below its matrix. Remove it.")
     if values.shape[1] == 1 or (not header and len(values) == values.shape[1]):
         header = row_names
     return NamedArray(values, tuple(header))
@@ -57,7 +59,7 @@ def read_text_array(path: str) -> NamedArray:
 
 def _split(text: str) -> tuple[Rows, str]:
     """The cells of the lines that hold the array, and what separates them."""
-    lines = [line for line in text.splitlines() if line.strip() and not COMMENT.match(line)]
+    lines = [line for line in text.splitlines() if line.strip(" ") and not COMMENT.match(line)]
     filled = [line for line in lines if line.strip("\t;, ")]
     if not filled:
         return [], ""
@@ -85,10 +87,22 @@ def _without_titles_and_gaps(rows: Rows) -> Rows:
     rows = rows[start:]
     filled = [row for row in rows if any(row)]
     has_header = any(_is_name(cell) for row in filled[:1] for cell in row[1:])
-    # One row of a triangle without its diagonal is empty too.
-    body = rows[has_header:]
-    no_diagonal = len(body) == width and all(row[at : at + 1] == [""] for at, row in enumerate(body))
-    return rows if no_diagonal else filled
+    if _is_square_with_gaps(rows[has_header:]):
+        return rows
+    if _is_name(last[0]) or abs(len(filled) - has_header - width) <= 1 < width or not filled:
+        return filled
+    # With no names and no square to place the rows, dropping an empty one would shift those below it.
+    used = [at for at, row in enumerate(rows) if any(row)]
+    return rows[used[0] if has_header else 0 : used[-1] + 1]
+
+
+def _is_square_with_gaps(rows: Rows) -> bool:
+    """Whether empty rows and columns are in a matrix: a parcel has no values, or a triangle no diagonal."""
+    if any(len(row) != len(rows) for row in rows):
+        return False
+    if not any(row[at] for at, row in enumerate(rows)):
+        return True
+    return all(any(row) == any(other[at] for other in rows) for at, row in enumerate(rows))
 
 
 def _is_name(cell: str) -> bool:
@@ -111,7 +125,8 @@ def _is_header(rows: Rows) -> bool:
     if top[0] == "":  # Unless it starts the empty diagonal of a matrix of counts.
         diagonal = [cell for at, row in enumerate(rows) for cell in row[at : at + 1]]
         return all(first_column) and (any(diagonal) or len(rows) != len(top) or _counts_up(top[1:]))
-    return (_is_name(top[0]) and numbered_rows) or (first_column == top and len(rows[1]) > len(top))
+    has_corner = _is_name(top[0]) and not SPREADSHEET_ERROR.match(top[0])
+    return (has_corner and numbered_rows) or (first_column == top and len(rows[1]) > len(top))
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -126,10 +141,8 @@ def _has_row_names(header: list[str], rows: Rows) -> bool:
         return True
     if header and len(rows[0]) == len(header) + 1 and any(row[-1] for row in rows):  # R omits the corner.
         return all(cell.isdigit() or _is_name(cell) for cell in first_column)
-    # A stray word at the top of a column of decimals does not make that a column of names.
-    return _is_name(first_column[0]) and all(
-        _is_name(cell) or not re.search("[.,]", cell) for cell in first_column
-    )
+    # A stray word at the top of a column of numbers does not make that a column of names.
+    return 2 * sum(map(_is_name, first_column)) > len(rows)
 
 
 def _without_empty_column(header: list[str], rows: Rows, named: bool) -> Rows:
@@ -138,9 +151,8 @@ def _without_empty_column(header: list[str], rows: Rows, named: bool) -> Rows:
         header.pop()
     if any(row[-1:] != [""] for row in rows):
         return rows
-    # A parcel with no values has a name, and the last column of a lower triangle makes it square.
-    has_name = len(header) == len(rows[0]) + named
-    return rows if has_name or len(rows) == len(rows[0]) else [row[:-1] for row in rows]
+    has_name = len(header) == len(rows[0]) + named  # As a parcel with no values does.
+    return rows if has_name or _is_square_with_gaps(rows) else [row[:-1] for row in rows]
 
 
 def _numbers(rows: Rows, delimiter: str, path: str) -> Floats:
@@ -150,16 +162,7 @@ def _numbers(rows: Rows, delimiter: str, path: str) -> Floats:
                 f"{path} has {len(row)} values in row {number} of its numbers, and {len(rows[0])} in row 1. "
                 "Give every row all its cells, with 0 or nan in the unused half of a matrix."
             )
-    if delimiter == "," and len(rows[0]) == 2 and any(re.fullmatch(r"0\d+", row[1]) for row in rows):
-        raise InputError(f"{path} seems to be one column with decimal commas. Save it with decimal points.")
-    with_comma = [cell for row in rows if "," in "".join(row) for cell in row if "," in cell]
-    if with_comma:
-        grouped = delimiter != ";" and all(map(THOUSANDS.fullmatch, with_comma))
-        if grouped or any("." in cell for row in rows for cell in row):
-            raise InputError(
-                f"{path} has {with_comma[0]!r}, whose comma could mark decimals or thousands. "
-                "Save the numbers with decimal points and no thousands separators."
-            )
+    _check_decimal_marks(rows, delimiter, path)
     cells = [
         ["nan" if cell in MISSING else cell.replace(",", ".").replace("−", "-") for cell in row]
         for row in rows
@@ -172,6 +175,23 @@ def _numbers(rows: Rows, delimiter: str, path: str) -> Floats:
             f"{path} has {cell[:40]!r} in row {number} of its numbers. Expected only numbers, with nan for "
             "a missing one, and names only in the top row and the first column."
         ) from None
+
+
+def _check_decimal_marks(rows: Rows, delimiter: str, path: str) -> None:
+    """Refuse numbers that could be read in two ways. Any comma that is left is a decimal one."""
+    if delimiter == "," and len(rows[0]) == 2 and any(re.fullmatch(r"0\d+", row[1]) for row in rows):
+        raise InputError(f"{path} seems to be one column with decimal commas. Save it with decimal points.")
+    cells = [cell for row in rows for cell in row]
+    commas, points = ([cell for cell in cells if mark in cell and cell[-1].isdigit()] for mark in ",.")
+    # Counts such as 1.250 stand beside smaller ones that have no mark at all.
+    grouped = all(map(THOUSANDS.fullmatch, commas + points)) and (
+        any(len(cell) > 1 and cell.isdigit() for cell in cells) or (bool(commas) and delimiter != ";")
+    )
+    if (commas and points) or (grouped and commas + points):
+        raise InputError(
+            f"{path} has {(commas + points)[0][:40]!r}, whose mark could be for decimals or thousands. "
+            "Save the numbers with decimal points and no thousands separators."
+        )
 
 
 def _without_region_numbers(values: Floats, header: list[str]) -> tuple[Floats, list[str]]:

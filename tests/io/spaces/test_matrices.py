@@ -60,6 +60,7 @@ LAYOUTS = {
     "r.txt": (lambda p, m: framed(m, CODES).to_csv(p, sep=" ", index_label=False), CODES),
     "r.csv": (lambda p, m: pd.DataFrame(m, range(1, 6), NAMES).to_csv(p, index_label=False), NAMES),
     "floats.txt": (lambda p, m: np.savetxt(p, np.vstack([CODES, m])), CODES),
+    "trailing.csv": (lambda p, m: np.savetxt(p, np.vstack([CODES, m]), "%g", ",", ",\n"), CODES),
     "beside.csv": (lambda p, m: framed(m).to_csv(p, header=False), NAMES),
     "german.csv": (lambda p, m: framed(m).to_csv(p, sep=";", decimal=","), NAMES),
     "semicolons.csv": (lambda p, m: np.savetxt(p, m, delimiter=";"), []),
@@ -112,6 +113,24 @@ def test_streamline_counts_are_told_from_region_numbers(tmp_path, codes):
     )
     for name in ("headed.csv", "bare.csv", "hollow.csv"):
         np.testing.assert_array_equal(read(tmp_path / name)[1], counts[UPPER])
+
+
+@pytest.mark.parametrize("parcel", [0, 2, 4])
+@pytest.mark.parametrize(("header", "index"), [(False, False), (True, False), (True, True)])
+def test_a_parcel_with_empty_cells_keeps_its_place(tmp_path, parcel, header, index):
+    values = matrix()
+    values[parcel] = values[:, parcel] = np.nan
+    framed(values).to_csv(tmp_path / "a.tsv", sep="\t", header=header, index=index)
+    np.testing.assert_array_equal(read(tmp_path / "a.tsv")[1], values[UPPER])
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("row", [0, 3])
+def test_an_empty_row_of_features_shifts_no_other(tmp_path, row, columns):
+    values = noise(9, columns).astype(float)
+    values[row] = np.nan
+    pd.DataFrame(values).to_csv(tmp_path / "a.csv", header=False, index=False)
+    np.testing.assert_array_equal(read(tmp_path / "a.csv")[1], values.ravel())
 
 
 def test_triangles_and_whole_matrices_mix_in_one_study(tmp_path):
@@ -185,6 +204,9 @@ def test_samples_by_features_are_a_stack_only_beside_a_table(tmp_path):
         ("0,25\n0,031\n1,5\n", "one column with decimal commas"),
         ("1.5\n2.5 1.5\n3.5 4.5 1.5\n", "2 values in row 2"),
         ("1.5,2.5\n2.5,high\n", "'high' in row 2"),
+        ("0;1.250;31\n1.250;0;7\n31;7;0\n", "decimals or thousands"),
+        ("#DIV/0!,5,31\n5,0,7\n31,7,0\n", "'#DIV/0!' in row 1"),
+        (",a,b\na,1,2.5\nb,2.5,1\nTotal,3.5,3.5\n", "row 'Total' below"),
         ("a,b\n", "no row of numbers"),
     ],
 )
