@@ -87,13 +87,14 @@ def _without_titles_and_gaps(rows: Rows) -> Rows:
     rows = rows[start:]
     filled = [row for row in rows if any(row)]
     has_header = any(_is_name(cell) for row in filled[:1] for cell in row[1:])
+    if has_header:
+        rows = rows[rows.index(filled[0]) :]
     if _is_square_with_gaps(rows[has_header:]):
         return rows
     if _is_name(last[0]) or abs(len(filled) - has_header - width) <= 1 < width or not filled:
         return filled
     # With no names and no square to place the rows, dropping an empty one would shift those below it.
-    used = [at for at, row in enumerate(rows) if any(row)]
-    return rows[used[0] if has_header else 0 : used[-1] + 1]
+    return rows[: max(at for at, row in enumerate(rows) if any(row)) + 1]
 
 
 def _is_square_with_gaps(rows: Rows) -> bool:

@@ -68,6 +68,7 @@ LAYOUTS = {
         lambda p, m: p.write_text("Subject 1,,,,,\n,,,,,\n" + framed(m).to_csv() + ",,,,,\n"),
         NAMES,
     ),
+    "spaced.csv": (lambda p, m: p.write_text("Subject 1,,,,,\n,,,,,\n" + framed(m).to_csv()), NAMES),
     "upper.csv": (lambda p, m: np.savetxt(p, np.triu(m), delimiter=","), []),
     "lower.npy": (lambda p, m: np.save(p, np.tril(m, -1)), []),
     "blank_lower.csv": (lambda p, m: framed(np.where(BELOW.T, m, np.nan)).to_csv(p), NAMES),
