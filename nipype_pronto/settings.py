@@ -244,7 +244,7 @@ class ModelSettings(Settings):
     scale: str = setting(
         "auto",
         "divide each feature by its SD over the training rows (sd) or their --controls; "
-        "auto is sd for table columns and none for images",
+        "auto is sd for table columns and mixed types of channel, and none for images",
         choices=("auto", "none", "sd", "controls"),
     )
     controls: str | None = setting(

@@ -12,7 +12,7 @@ from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
-CLASSIFIERS = ("svm", "logistic", "gpc")
+CLASSIFIERS = ("svm", "logistic", "gpc", "ridge")
 REGRESSORS = ("krr", "svr", "gpr", "rvr")
 
 

@@ -28,3 +28,18 @@ def tiny(tmp_path_factory):
     from studies import make_study
 
     return make_study(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def task_group(tmp_path_factory):
+    """The results of six simulated people, from fMRIPrep's folder in two commands."""
+    from studies import command, run
+
+    from nipype_pronto.io.simulation.task import simulate_task_study
+
+    folder = tmp_path_factory.mktemp("task_group")
+    fmriprep = simulate_task_study(folder / "bids", n_people=6, n_runs=3, voxel_mm=12, effect=0.9)
+    assert command("table", fmriprep, "--out", folder / "runs.tsv") == 0
+    options = ["--events", "events", "--by", "participant_id", "--searchlight", 12, "--per-region"]
+    options += ["--atlas", folder / "bids/atlas.nii.gz"]
+    return run(folder / "runs.tsv", folder / "results", *options, target="trial_type", permutations=99)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from analyses import REGRESSORS, analysis_of, chain, infer, smooth_images, validate
+from local_null import Person, group_rejections
 from scipy.stats import binom, ttest_1samp
 
 from nipype_pronto.analysis.checks import check_overlap
@@ -20,6 +21,8 @@ from nipype_pronto.analysis.others import apply_to_others
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.others import stack_modality
 from nipype_pronto.core.data.quality import association
+from nipype_pronto.core.local.batched_ridge import BatchedRidge
+from nipype_pronto.core.local.spheres import Structure
 from nipype_pronto.core.machines import MACHINES, build_machine
 from nipype_pronto.core.model.training import map_permutations
 from nipype_pronto.core.preprocessing.averaging import averaging_codes
@@ -28,7 +31,15 @@ from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.reading import control_class, read_study
 from nipype_pronto.io.study.tables import write_table
-from nipype_pronto.settings import ModelSettings, TableSettings, TaskSettings, ValidationSettings, pick
+from nipype_pronto.settings import (
+    GroupSettings,
+    LocalSettings,
+    ModelSettings,
+    TableSettings,
+    TaskSettings,
+    ValidationSettings,
+    pick,
+)
 
 LEVEL = 0.05
 PERMUTATIONS = 39
@@ -49,14 +60,17 @@ NOT_SWEPT = {
         "categorical",
         "missing",
         "where",
+        "join",
     ),  # They only choose the data.
     *("permutations", "seed", "fold_maps", "exact_variances"),
     "tests",  # All of them run in every cell.
 }
 TESTS = next(one for one in fields(ValidationSettings) if one.name == "tests").metadata["choices"]
-SHARES = ("p", "association_p", "analytic_p", "regions")
+SHARES = ("p", "association_p", "analytic_p", "regions", "regions alone")
 """Measured as a share within each study. The rest are whether a study rejects."""
 SLOWNESS = {"rvr": 6, "gpc": 4, "logistic": 1.5}
+MEMBERS, SLOW_SPHERES = 6, 4
+"""The people of a group, and the spheres of a searchlight that fits them one by one."""
 AFFORDABLE = 120
 """Options are added to a cell only while a study costs no more than this many plain folds."""
 
@@ -64,7 +78,7 @@ AFFORDABLE = 120
 def option_levels():
     """Each option's values, its default first."""
     levels = {}
-    for record in (TableSettings, ModelSettings, ValidationSettings):
+    for record in (TableSettings, ModelSettings, ValidationSettings, LocalSettings, GroupSettings):
         for one in fields(record):
             rules = one.metadata
             others = (True,) if rules["kind"] is bool else rules.get("choices", rules.get("examples", ()))
@@ -232,6 +246,21 @@ def rejections_in_others(analysis, cell, seed):
     return {name: p <= LEVEL for name, p in found.items()}
 
 
+def local_rejections(analysis, cell, seed):
+    """The same for regions and spheres alone, and for a group of such studies."""
+    if "unequal variance" in cell["images"] or not (cell["per_region"] or cell["searchlight"] or cell["by"]):
+        return {}
+    others = [analyse(cell, (*seed, member)) for member in range(1, MEMBERS if cell["by"] else 1)]
+    settings = {name: cell[name] for name in ("folds", "repeats")} | {"tests": TESTS, "seed": seed[-1]}
+    analyses = [one.with_options(permutations=PERMUTATIONS, **settings) for one in (analysis, *others)]
+    count = len(analysis.testable) if BatchedRidge.applies(analysis) else SLOW_SPHERES
+    row = Structure(np.arange(count)[:, None] * np.array([1.0, 0, 0]), np.arange(count))
+    people = [
+        Person.analyse(one, cell["per_region"], row, cell["searchlight"], bool(others)) for one in analyses
+    ]
+    return people[0].rejections() | (group_rejections(people, analyses[0]) if others else {})
+
+
 def run_studies(cell, seeds):
     """Each measure's values over the studies. One that the product refuses makes no claim."""
     values = {}
@@ -239,6 +268,7 @@ def run_studies(cell, seeds):
         try:
             found = rejections(analysis := analyse(cell, seed), cell, seed[-1])
             found |= rejections_in_others(analysis, cell, seed) if cell["train_on"] else {}
+            found |= local_rejections(analysis, cell, seed)
             for name, value in found.items():
                 values.setdefault(name, []).append(float(value))
         except InputError:
@@ -275,13 +305,16 @@ def cost(cell):
     fits *= (
         SLOWNESS.get(cell["machine"], 1) * (8 if cell["mkl"] else 1) * (12 if cell["controls"] == "a" else 1)
     )
+    fits *= (1 + 3 * cell["per_region"] + 3 * bool(cell["searchlight"])) * (MEMBERS if cell["by"] else 1)
     fits *= (3 if cell["adapt"] else 1) * (1.5 if cell["train_on"] else 1)
     return fits * (1 + cell["tune"] * (30 if cell["mkl"] else 10))
 
 
 def is_possible(cell):
     """Whether the product takes the combination, and it is one that means something."""
-    if (cell["mkl"] and not cell["atlas"]) or (cell["scale"] == "controls") != bool(cell["controls"]):
+    if ((cell["mkl"] or cell["per_region"]) and not cell["atlas"]) or (cell["scale"] == "controls") != bool(
+        cell["controls"]
+    ):
         return False
     if cell["scans"] == "unnamed repeats" and cell["images"] == "few features":
         return False  # So few features identify nobody.
@@ -324,6 +357,8 @@ def draw_cells(seed=0, factors=FACTORS):
 def _cell_with(levels, factors):
     """A cheap cell that has these levels and whatever they need, if there is one."""
     needs = {"atlas": True, "folds": 3} if levels.get("mkl") else {}
+    needs |= {"atlas": True} if levels.get("per_region") else {}
+    needs |= {"folds": 3} if any(map(levels.get, ("per_region", "searchlight", "by"))) else {}
     needs |= {"images": "sparse"} if levels.get("min_overlap") else {}
     needs |= {"scale": "controls"} if levels.get("controls") else {}
     needs |= {"controls": "sex=f"} if levels.get("scale") == "controls" else {}

@@ -7,8 +7,7 @@ from typing import Any
 
 from nipype_pronto.core.data.modalities import Regions
 from nipype_pronto.io.results.clusters import locate_cluster
-from nipype_pronto.io.results.maps import MapRecord, map_files
-from nipype_pronto.io.store.store import Store
+from nipype_pronto.io.results.maps import Layout, MapRecord, map_files
 from nipype_pronto.io.study.tables import write_table
 
 OF_WEIGHTS = {"weight": "weight", "pattern": "pattern", "peak_p": "p_fwe"}
@@ -29,7 +28,7 @@ def cluster_rows(
     stats: Mapping[str, str],
     maps: Sequence[MapRecord],
     folder: Path,
-    stores: Sequence[Store],
+    stores: Sequence[Layout],
     atlases: Sequence[Regions | None],
 ) -> list[dict[str, Any]]:
     """A row for each of the clusters that `Neighbours.clusters` found.

@@ -14,7 +14,7 @@ from nipype_pronto.analysis.cluster_table import (
     cluster_rows,
     write_searchlight_clusters,
 )
-from nipype_pronto.analysis.local import SEARCHLIGHT_DRAWS, all_classes
+from nipype_pronto.analysis.local import SEARCHLIGHT_DRAWS
 from nipype_pronto.analysis.results import write_modalities
 from nipype_pronto.core.analysis import consecutive_slices
 from nipype_pronto.core.arrays import Floats, Ints, reciprocal
@@ -24,7 +24,7 @@ from nipype_pronto.core.group.maps import GroupMaps
 from nipype_pronto.core.inference.corrections import count_significant
 from nipype_pronto.core.inference.neighbours import Neighbours
 from nipype_pronto.io.results.clusters import write_clusters
-from nipype_pronto.io.results.maps import write_maps
+from nipype_pronto.io.results.maps import Contrasts, contrasts, whole_contrast, write_maps
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.spaces.mesh import read_meshes
 from nipype_pronto.settings import ValidationSettings
@@ -45,6 +45,8 @@ class SharedFeatures:
     indices: Ints
     """(p,) ascending positions in the space."""
     regions: Regions | None
+    codes: Sequence[int]
+    """The atlas's own number for each region."""
 
 
 def write_group_maps(
@@ -61,9 +63,9 @@ def write_group_maps(
     contacts = [one.space.contacts(one.indices, meshes) for one in shared]
     tests = GroupMaps(Neighbours(contacts, slices), settings)
 
-    def written(results: MapResults, of: Any, stats: dict[str, str]) -> list[dict[str, Any]] | None:
+    def written(results: MapResults, about: Contrasts, stats: dict[str, str]) -> list[dict[str, Any]] | None:
         """Write the maps, and return the rows of any clusters."""
-        summary["maps"] += (maps := write_maps(of, shared, results.maps, folder))
+        summary["maps"] += (maps := write_maps(about, shared, results.maps, folder))
         summary["significant"] |= count_significant(results.maps)
         if (clusters := results.summary.get("clusters")) is None:
             return None
@@ -76,14 +78,14 @@ def write_group_maps(
         notes.append(f"The group's weights are not tested, which takes {FEWEST_TO_FLIP} members or more.")
     elif settings.permutations and all(one.results.records("z") for one in members):
         weights |= tests.of_weights(_read(members, shared, "z"))
-    if (rows := written(weights, study, OF_WEIGHTS)) is not None:
+    if (rows := written(weights, contrasts(study), OF_WEIGHTS)) is not None:
         summary["n_clusters"] = len(rows)
         write_clusters(rows, folder)
 
     if members[0].searchlight_dir:
         searchlight = _searchlight(members, shared, tests)
         summary["searchlight"] = searchlight.summary["searchlight"]
-        if (rows := written(searchlight, all_classes(study), OF_SEARCHLIGHT)) is not None:
+        if (rows := written(searchlight, whole_contrast(study), OF_SEARCHLIGHT)) is not None:
             summary["searchlight"]["n_clusters"] = len(rows)
             write_searchlight_clusters(rows, folder)
     summary["modalities"] = _write_modalities(members, shared, folder)
@@ -95,11 +97,11 @@ def _shared_features(members: Sequence["Member"]) -> list[SharedFeatures]:
     for index, (store, regions) in enumerate(zip(first.stores, first.regions, strict=True)):
         stores = [one.record.kernels.stores[index] for one in members]
         indices = reduce(partial(np.intersect1d, assume_unique=True), (one.indices for one in stores))
-        if len(indices) and all(store.space == one.space for one in stores):
+        if len(indices) and all(store.space.matches(one.space) for one in stores):
             own = regions and replace(
                 regions, of_feature=regions.of_feature[store.indices.searchsorted(indices)]
             )
-            shared.append(SharedFeatures(store.name, store.space, indices, own))
+            shared.append(SharedFeatures(store.name, store.space, indices, own, first.codes[index]))
     return shared
 
 
@@ -127,7 +129,7 @@ def _searchlight(
         [_columns(one, shared) for one in members],
         [one.results.summary["searchlight"] for one in members],
     )
-    mean = np.mean([own[0, at] for own, at in zip(draws, columns, strict=True)], axis=0, dtype=np.float64)
+    mean = np.array([own[0, at] for own, at in zip(draws, columns, strict=True)], np.float64).mean(axis=0)
     results = MapResults()
     if tests.settings.permutations:
         results = tests.of_searchlights(draws, columns, described[0]["chance"])
@@ -166,4 +168,4 @@ def _write_modalities(
         mean = np.mean([store.mean[store.indices.searchsorted(one.indices)] for store in stores], axis=0)
         records.append({"name": one.name, "kind": one.space.kind, "n_features": len(one.indices)})
         vectors.append({"mask": np.ones(len(mean), np.uint8), "mean": mean.astype(np.float32)})
-    return write_modalities(records, vectors, shared, [one.regions for one in shared], folder)
+    return write_modalities(records, vectors, shared, [(one.regions, one.codes) for one in shared], folder)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.analysis.structures import structures
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.blocks import BlockResults, MapResults
@@ -16,9 +15,8 @@ from nipype_pronto.core.inference.neighbours import Neighbours
 from nipype_pronto.core.local.regions import RegionScores
 from nipype_pronto.core.local.searchlight import Searchlight
 from nipype_pronto.core.validation.scores import tested_score
-from nipype_pronto.io.results.maps import write_maps
+from nipype_pronto.io.results.maps import whole_contrast, write_maps
 from nipype_pronto.io.spaces.mesh import read_meshes
-from nipype_pronto.io.study.reading import Study
 
 SEARCHLIGHT_DRAWS = "draws.npy"
 """In the searchlight's record: the (draws, P) maps that a group test needs."""
@@ -30,17 +28,10 @@ def with_default_machine(options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, **({"machine": "ridge"} if wanted else {})}
 
 
-def all_classes(study: Study) -> Study:
-    """The study as one contrast, since a score is about all its classes at once."""
-    if study.samples.contrasts == 1:
-        return study
-    return replace(study, samples=replace(study.samples, classes=()))
-
-
 def build_searchlight(record: TrainingRecord, radius: float, mesh: Sequence[str]) -> Searchlight:
     """The spheres of a trained model's features."""
     meshes = read_meshes(mesh)
-    places = [structures(store.space, store.indices, meshes) for store in record.kernels.stores]
+    places = [store.space.places_of(store.indices, meshes) for store in record.kernels.stores]
     return Searchlight(record.analysis(mesh=mesh), places, radius)
 
 
@@ -50,8 +41,8 @@ def write_searchlight(
     """Write the searchlight's maps. What is returned lists them, and the touching significant centres."""
     analysis, (results, draws) = searchlight.analysis, searchlight.conclude(BlockResults.join(parts))
     np.save(folder / SEARCHLIGHT_DRAWS, draws)
-    summary = results.summary | {
-        "maps": write_maps(all_classes(record.study), record.kernels.stores, results.maps, folder),
+    summary: dict[str, Any] = results.summary | {
+        "maps": write_maps(whole_contrast(record.study), record.kernels.stores, results.maps, folder),
         "significant": count_significant(results.maps),
     }
     if (p := results.maps.get("searchlight_p_fwe")) is not None:

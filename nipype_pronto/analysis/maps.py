@@ -17,7 +17,7 @@ from nipype_pronto.core.model.prediction import Predictor
 from nipype_pronto.core.preprocessing.averaging import averaging_codes
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.errors import listed
-from nipype_pronto.io.results.maps import write_maps
+from nipype_pronto.io.results.maps import contrasts, write_maps
 from nipype_pronto.io.results.model import MODEL_FOLDER, Reading, SavedModality, SavedModel, save_model
 
 RECORDED_TASK_SETTINGS = (
@@ -54,7 +54,7 @@ def write_weights(
     ]
     save_model(SavedModel(predictor, modalities, _reading(record), withheld), folder / MODEL_FOLDER)
     summary["maps"] = write_maps(
-        study, stores, results.maps, folder, fold_labels(validation) if validation else ()
+        contrasts(study), stores, results.maps, folder, fold_labels(validation) if validation else ()
     )
     summary["settings"] = {"fold_maps": options.fold_maps, "exact_variances": options.exact_variances}
     summary["cautions"] = [withheld] * bool(withheld) + [
@@ -71,7 +71,7 @@ def write_pvalues(
     results = steps.map_pvalues(analysis, record.model, parts)
     summary = results.summary | {
         "significant": count_significant(results.maps),
-        "maps": write_maps(record.study, record.kernels.stores, results.maps, folder),
+        "maps": write_maps(contrasts(record.study), record.kernels.stores, results.maps, folder),
         "settings": {name: getattr(analysis.validation, name) for name in ("tests", "min_p", "min_overlap")},
     }
     return replace(results, maps={}, summary=summary)

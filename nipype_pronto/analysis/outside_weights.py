@@ -18,7 +18,7 @@ from nipype_pronto.core.machines.svm import HARD_MARGIN, SVM
 from nipype_pronto.core.model.training import TrainedModel
 from nipype_pronto.core.parallel import WHOLE
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.results.maps import write_maps
+from nipype_pronto.io.results.maps import contrasts, write_maps
 from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.hemispheres import hemisphere_paths
 from nipype_pronto.io.study.reading import Study
@@ -82,7 +82,9 @@ def write_analytic_maps(
         results = _test(analysis, model, weights)
         if weights @ own < 0:  # The files are named for the class that the given weights favour.
             study = replace(study, samples=replace(study.samples, classes=study.samples.classes[::-1]))
-        summary = results.summary | {"maps": write_maps(study, stored.stores, results.maps, folder)}
+        summary = results.summary | {
+            "maps": write_maps(contrasts(study), stored.stores, results.maps, folder)
+        }
     return replace(results, maps={}, summary=summary)
 
 

@@ -17,6 +17,7 @@ from nipype_pronto.analysis.cluster_table import (
     cluster_rows,
     write_searchlight_clusters,
 )
+from nipype_pronto.analysis.features import Kernels
 from nipype_pronto.analysis.local import tabulate_own_regions
 from nipype_pronto.analysis.others import apply_to_other_rows
 from nipype_pronto.analysis.training import TrainingRecord
@@ -34,13 +35,19 @@ from nipype_pronto.core.preprocessing.operations import Scale
 from nipype_pronto.core.validation.cross_validation import CrossValidation
 from nipype_pronto.io.results.clusters import write_clusters
 from nipype_pronto.io.results.documents import write_summary
-from nipype_pronto.io.results.maps import contrasts, map_files, modality_prefixes, write_vector
+from nipype_pronto.io.results.maps import (
+    Layout,
+    contrasts,
+    map_files,
+    modality_prefixes,
+    write_region_names,
+    write_vector,
+)
 from nipype_pronto.io.results.model import MODEL_FOLDER
 from nipype_pronto.io.results.predictions import offset_columns, prediction_columns
 from nipype_pronto.io.results.publish import check_inputs_stay, publishing
 from nipype_pronto.io.store.records import load_record
 from nipype_pronto.io.store.stamps import sample_files
-from nipype_pronto.io.store.store import Store
 from nipype_pronto.io.study.tables import write_table
 from nipype_pronto.settings import LocalSettings
 
@@ -120,7 +127,7 @@ def write_results(
             for name in (name for one in step.summary["maps"] for name in map_files(one)):
                 shutil.copyfile(Path(steps[source], name), folder / name)
         shutil.copytree(Path(weights_dir, MODEL_FOLDER), folder / MODEL_FOLDER)
-        content["modalities"] = _write_modalities(analysis, kernels.stores, folder)
+        content["modalities"] = _write_modalities(analysis, kernels, folder)
         for name, columns in tables.items():
             write_table(folder / f"{name}.tsv", columns)
         if analysis.validation.permutations:
@@ -138,8 +145,8 @@ def write_results(
         return write_summary(folder, "analysis", study, content)
 
 
-def _write_modalities(analysis: Analysis, stores: Sequence[Store], folder: Path) -> list[dict[str, Any]]:
-    records, vectors = [], []
+def _write_modalities(analysis: Analysis, kernels: Kernels, folder: Path) -> list[dict[str, Any]]:
+    records, vectors, stores = [], [], kernels.stores
     for modality, store in zip(analysis.modalities, stores, strict=True):
         record = {"name": modality.name, "kind": store.space.kind, "n_features": modality.n_features}
         records.append(record | {"scaled": Scale.wanted(analysis, modality)})
@@ -149,19 +156,21 @@ def _write_modalities(analysis: Analysis, stores: Sequence[Store], folder: Path)
         vectors.append({"mask": used.astype(np.uint8), "mean": mean})
         if modality.overlap is not None:
             vectors[-1]["overlap"] = modality.overlap.astype(np.float32)
-    return write_modalities(records, vectors, stores, [one.regions for one in analysis.modalities], folder)
+    return write_modalities(
+        records, vectors, stores, list(zip(kernels.regions, kernels.codes, strict=True)), folder
+    )
 
 
 def write_modalities(
     records: list[dict[str, Any]],
     vectors: Sequence[dict[str, np.ndarray]],
-    stores: Sequence[Store],
-    atlases: Sequence[Regions | None],
+    stores: Sequence[Layout],
+    atlases: Sequence[tuple[Regions | None, Sequence[int]]],
     folder: Path,
 ) -> list[dict[str, Any]]:
     """Write each modality's `MODALITY_MAPS`, and return its entry of `results.json` with their files."""
     jobs = []
-    for record, own, store, regions, prefix in zip(
+    for record, own, store, (regions, _), prefix in zip(
         records, vectors, stores, atlases, modality_prefixes(stores), strict=True
     ):
         record["regions"] = regions and regions.names
@@ -171,6 +180,9 @@ def write_modalities(
         ]
     for job, written in zip(jobs, ordered_map(lambda job: write_vector(*job[2:]), jobs), strict=True):
         job[0][job[1]] = written
+    for record, (regions, codes) in zip(records, atlases, strict=True):
+        if regions:
+            record["region_table"] = write_region_names(record["atlas"], regions.names, codes, folder)
     return records
 
 

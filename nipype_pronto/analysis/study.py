@@ -11,7 +11,6 @@ from nipype_pronto.analysis.checks import check_model
 from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.others import check_given_folds
 from nipype_pronto.analysis.sizing import Size, check_limits, masks_for, measure_study
-from nipype_pronto.analysis.structures import structures
 from nipype_pronto.core.local.searchlight import check_places
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
@@ -77,7 +76,7 @@ def check_study(options: dict[str, Any]) -> tuple[Study, Size]:
     meshes = read_meshes(options.get("mesh", ()))
     if local.searchlight:
         check_places(
-            [structures(one, np.arange(one.size), meshes) for one in map(open_space, study.modalities)]
+            [one.places_of(np.arange(one.size), meshes) for one in map(open_space, study.modalities)]
         )
     if atlas := options.get("atlas"):
         spaces = [space for space in map(open_space, study.modalities) if atlas_fits(atlas, space)]

@@ -176,7 +176,12 @@ def init_analysis_wf(
     if "by" in options:
         from nipype_pronto.workflows.group import init_group_wf
 
-        running = {"report": report, "shards": shards, "num_threads": num_threads, "size": size}
+        running: dict[str, Any] = {
+            "report": report,
+            "shards": shards,
+            "num_threads": num_threads,
+            "size": size,
+        }
         return init_group_wf(name=name, command=command, mask_threshold=mask_threshold, **running | options)
     local = {key: options.pop(key) for key in names(LocalSettings) if key in options}
     from_table = "target" in options and "images" not in options

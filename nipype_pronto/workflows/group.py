@@ -77,7 +77,7 @@ def init_group_wf(
             report=False,
             command=command,
             **vars(resources),
-            **options | {"where": members.conditions(value)},
+            **dict[str, Any](options, where=members.conditions(value)),
         )
         for value, label in zip(members.names, member_labels(members.names), strict=True)
     ]

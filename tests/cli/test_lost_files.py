@@ -8,7 +8,7 @@ from studies import command, make_study, run
 
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.saved import Results
-from nipype_pronto.io.simulation import simulate_study
+from nipype_pronto.io.simulation.morphometry import simulate_study
 from nipype_pronto.workflows import init_classification_wf, init_prediction_wf, run_workflow
 
 QUICK = ("--target", "group", "--permutations", 0, "--no-report")

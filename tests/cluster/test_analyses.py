@@ -8,7 +8,8 @@ from pathlib import Path
 import nibabel as nb
 import numpy as np
 import pytest
-from studies import decisions, run
+from fmri_studies import make_fmriprep
+from studies import command, decisions, run
 
 from nipype_pronto.io.saved import Results
 
@@ -60,3 +61,17 @@ def test_mkl_from_the_command_equals_linear(scheduler, tiny, tmp_path):
     run(tiny.table, tmp_path / "linear", *options)
     assert_same_results(tmp_path / "out", tmp_path / "linear", "decision")
     assert not (tmp_path / "out" / ".nipype_pronto/work").exists()
+
+
+def test_a_group_equals_linear(scheduler, tmp_path):
+    """Two people under SLURMGraph, with a job for every step of each."""
+    if scheduler != "SLURM":
+        pytest.skip("Grid Engine runs the same graph, and takes far longer to start each job.")
+    assert command("table", make_fmriprep(tmp_path / "raw", runs=2), "--out", tmp_path / "runs.tsv") == 0
+    options = ["--events", "events", "--by", "participant_id", "--searchlight", 3]
+    found, expected = (
+        run(tmp_path / "runs.tsv", tmp_path / plugin, *options, "--plugin", plugin, target="trial_type")
+        for plugin in ("SLURMGraph", "Linear")
+    )
+    assert found.table("by") == expected.table("by")
+    np.testing.assert_allclose(found.map("searchlight_p_fwe"), expected.map("searchlight_p_fwe"))

@@ -31,7 +31,7 @@ from nipype_pronto.settings import ModelSettings, ValidationSettings
 IN_ORDER = [
     *("ReadTable", "CollectSamples", "MaskImages", "ComputeKernel", "TrainKRR", "TrainMKL", "TrainModel"),
     *("TrainSVM", "CrossValidate", "RecoverWeights", "MapPValues", "AnalyticPValues", "WriteResults"),
-    *("WriteReport", "Predict", "WriteTable"),
+    *("WriteReport", "Predict", "WriteTable", "MapSearchlight", "ScoreRegions", "WriteGroupResults"),
 ]
 
 
@@ -46,7 +46,7 @@ def test_every_interface_has_an_example_that_runs(tmp_path):
     make_fmriprep(tmp_path / "bids", people=1, runs=1)
     assert sorted(IN_ORDER) == interfaces.__all__
     for owner in (*(getattr(interfaces, name) for name in IN_ORDER), wording.in_trait_names):
-        known = {"Path": Path, owner.__name__: owner}
+        known = {"Path": Path, **vars(interfaces), owner.__name__: owner}
         example = doctest.DocTestParser().get_doctest(owner.__doc__, known, owner.__name__, None, 0)
         results = doctest.DocTestRunner().run(example)
         assert results.attempted and not results.failed

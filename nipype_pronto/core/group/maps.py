@@ -55,7 +55,7 @@ class GroupMaps:
 
         def combined(features: Ints) -> tuple[Floats, BlockResults]:
             draws = [raised(own.take(at[features], axis=1), amount) for own, at, amount in members]
-            kept = dict(zip(("worst", "p of worst"), worst_member(draws), strict=True))
+            kept = dict(zip(("worst", "p of worst"), worst_member(draws, chance), strict=True))
             return shuffles.z(draws)[:, None], BlockResults(
                 kept, maxima={"worst": shuffles.best_minima(draws)}
             )
@@ -78,7 +78,8 @@ class GroupMaps:
             magnitudes = np.abs(z) if two_sided else np.maximum(z, 0)
             found = [kept, BlockResults({"z": z[0].copy()}, maxima={"z": magnitudes.max(axis=(1, 2))})]
             found += [
-                list_above(one.name, one.threshold, magnitudes * touching[some], z, some) for one in tests
+                list_above(one.name, one.threshold, np.where(touching[some], magnitudes, 0.0), z, some)
+                for one in tests
             ]
             return BlockResults.join(found)
 

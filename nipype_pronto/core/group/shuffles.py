@@ -53,10 +53,14 @@ def raised(draws: Floats, amount: float) -> Floats:
     return np.concatenate([draws[:1], draws[1:] + amount])
 
 
-def worst_member(members: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The worst observed score, and the chance that all members reach it if none has an effect."""
+def worst_member(members: Sequence[Floats], chance: float) -> tuple[Floats, Floats]:
+    """The worst observed score, and the probability that all members reach it if none has an effect.
+
+    That is 1 unless all are above `chance`. Otherwise shuffles that vary too much would pass for an effect.
+    """
     worst = np.min([own[0] for own in members], axis=0)
-    return worst, np.prod([np.mean(own >= worst - SCORE_TIE, axis=0) for own in members], axis=0)
+    p = np.prod([np.mean(own >= worst - SCORE_TIE, axis=0) for own in members], axis=0)
+    return worst, np.where(worst > chance + SCORE_TIE, p, 1.0)
 
 
 def least_prevalence(p: Floats, n_members: int, p_corrected: Floats | float = 0.0) -> Floats:
@@ -112,7 +116,10 @@ def combine_scores(
         return {"scores": scores, "score_pvalues": {}, "prevalence": None}, {}
     # A correlation is undefined where a model predicts one value, which is no better than chance.
     draws = [np.nan_to_num(own, nan=chance) for own in by_name[tested]]
-    (worst, p), n = worst_member([raised(own, shortfall(own[1:], chance)) for own in draws]), len(members)
+    (worst, p), n = (
+        worst_member([raised(own, shortfall(own[1:], chance)) for own in draws], chance),
+        len(members),
+    )
     prevalence = {
         "score": tested,
         "worst_score": worst,
@@ -135,7 +142,7 @@ def combine_regions(
         raised(own, shortfall(own[1:], chance)) for own in (np.nan_to_num(one, nan=chance) for one in members)
     ]
     shuffles = GroupShuffles.draw([len(own) for own in members], permutations, seed)
-    z, (worst, p) = shuffles.z(members), worst_member(members)
+    z, (worst, p) = shuffles.z(members), worst_member(members, chance)
     corrected = exceedance(shuffles.best_minima(members), worst - SCORE_TIE)
     return {
         "p": np.mean(z >= z[0] - TIE, axis=0),

@@ -14,7 +14,7 @@ from nipype_pronto.core.inference.conditional import ConditionalPermutations
 from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks, block_lengths
 
 DRAWS_PER_SEED = 128
-FEWEST_SHUFFLES = 100
+FEWEST_SHUFFLES = 40
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Searchlight:
             "batched": BatchedRidge.applies(analysis),
             "best": np.nanmax(observed),
         }
-        maps = {"searchlight": observed}
+        maps: dict[str, Floats] = {"searchlight": observed}
         if analysis.validation.permutations:
             best = blocks.maxima["score"].copy()
             best[1:] += Permutations(analysis.samples, 0).unequal_blocks * shortfall(kept[1:], chance)

@@ -10,6 +10,7 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats, Ints
 
 Value = TypeVar("Value")
+Task = Literal["classification", "regression"]
 
 
 @dataclass(eq=False)
@@ -190,7 +191,7 @@ class Machine(ABC):
 
     name: ClassVar[str]
     title: ClassVar[str]
-    task: ClassVar[Literal["classification", "regression"]]
+    task: ClassVar[Task]
     takes_weights: ClassVar[bool] = False
 
     @abstractmethod

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.machines.base import Gram, Machine, Solution
+from nipype_pronto.core.machines.base import Gram, Machine, Solution, Task
 from nipype_pronto.core.solvers.linalg import row_dot
 from nipype_pronto.core.solvers.spectrum import Spectrum, adjusted_spectrum, weighted_spectrum
 
@@ -31,7 +32,7 @@ class KRR(Machine):
 
     name = "krr"
     title = "kernel ridge regression"
-    task = "regression"
+    task: ClassVar[Task] = "regression"
     takes_weights = True
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:

@@ -4,17 +4,31 @@ import re
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.parallel import ordered_map
-from nipype_pronto.io.store.store import Store
+from nipype_pronto.io.spaces import Space
 from nipype_pronto.io.study.reading import Study
 from nipype_pronto.io.study.tables import write_table
 
 MapRecord = dict[str, Any]
+Contrasts = Sequence[tuple[str, str]]
+
+
+class Layout(Protocol):
+    """Where a modality's features are in their space. A feature store is one."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def space(self) -> Space: ...
+
+    @property
+    def indices(self) -> Ints: ...
 
 
 def entities(names: Sequence[str], fallback: str) -> list[tuple[str, str]]:
@@ -36,14 +50,19 @@ def contrasts(study: Study) -> list[tuple[str, str]]:
     )
 
 
-def modality_prefixes(stores: Sequence[Store]) -> list[str]:
+def whole_contrast(study: Study) -> Contrasts:
+    """The same for a map of scores, which is about all the classes at once."""
+    return contrasts(study) if study.samples.contrasts == 1 else [("all classes", "allClasses")]
+
+
+def modality_prefixes(stores: Sequence[Layout]) -> list[str]:
     """What tells each modality's files apart, if there are several."""
     return [
         f"mod-{label}_" * (len(stores) > 1) for _, label in entities([one.name for one in stores], "modality")
     ]
 
 
-def write_vector(store: Store, values: np.ndarray, stem: Path, outside: float = 0) -> MapRecord:
+def write_vector(store: Layout, values: np.ndarray, stem: Path, outside: float = 0) -> MapRecord:
     """Write (p,) values in the store's space. The record has `path` and, if it takes several, `paths`."""
     whole = np.full(store.space.size, outside, values.dtype)
     whole[store.indices] = values
@@ -75,7 +94,11 @@ def write_region_names(atlas: MapRecord, names: Sequence[str], codes: Sequence[i
 
 
 def write_maps(
-    study: Study, stores: Sequence[Store], maps: dict[str, Floats], folder: Path, folds: Sequence[str] = ()
+    about: Contrasts,
+    stores: Sequence[Layout],
+    maps: dict[str, Floats],
+    folder: Path,
+    folds: Sequence[str] = (),
 ) -> list[MapRecord]:
     """Write (C, P) maps by stat, a file per modality and contrast, and (folds, C, P) ones also per fold.
 
@@ -88,7 +111,7 @@ def write_maps(
             by_fold = entities(folds, "") if values.ndim == 3 else [("", "")]
             rows = values[..., own].reshape(-1, len(store.indices))
             for ((fold, fold_label), (contrast, label)), row in zip(
-                product(by_fold, contrasts(study)), rows, strict=True
+                product(by_fold, about), rows, strict=True
             ):
                 stem = f"contrast-{label}_{prefix}" + f"fold-{fold_label}_" * bool(fold_label)
                 record = {"stat": stat, "contrast": contrast, "modality": store.name}
@@ -96,7 +119,7 @@ def write_maps(
                 if not np.isnan(row).all():
                     jobs.append((store, row, folder / f"{stem}stat-{_camel(stat)}_statmap", record))
 
-    def write(job: tuple[Store, Floats, Path, MapRecord]) -> MapRecord:
+    def write(job: tuple[Layout, Floats, Path, MapRecord]) -> MapRecord:
         store, values, stem, record = job
         if "p" not in record["stat"].split("_"):
             return record | write_vector(store, values.astype(np.float32), stem)

@@ -24,7 +24,7 @@ LANDMARKS_MM = {
 """Of the right hemisphere. Each region of the made-up atlas is the grey matter nearest to one."""
 EFFECT_REGION, EFFECT_RADIUS_MM = "fusiform", 15
 SPACE = "MNI152NLin2009cAsym"
-TR, BLOCK_SECONDS, REST_SECONDS, BLOCKS = 2.0, 10, 8, 8
+TR, BLOCK_SECONDS, REST_SECONDS, BLOCKS = 2.0, 10, 10, 8
 
 
 def simulate_task_study(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.local.spheres import Structure
 from nipype_pronto.errors import InputError, listed, reading
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.study.sources import SampleFile
@@ -148,6 +149,17 @@ class Space(ABC):
             when they share an id. None if features have no neighbours, or some lack their mesh.
         """
         return None
+
+    def places_of(self, indices: Ints, meshes: Mapping[str, Mesh]) -> list[Structure]:
+        """Say where the features are in mm, for a searchlight. The parameters are those of `contacts`.
+
+        The list is empty if features have no places, or some lack their mesh.
+        """
+        return []
+
+    def matches(self, other: "Space") -> bool:
+        """Whether each position of a flat vector means the same in both."""
+        return self == other
 
     @property
     def mixed_units(self) -> bool:

@@ -14,6 +14,7 @@ from nibabel.cifti2.cifti2_axes import BrainModelAxis, from_index_mapping
 from nibabel.cifti2.parse_cifti2 import Cifti2Parser
 
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.local.spheres import Structure
 from nipype_pronto.errors import InputError, reading
 from nipype_pronto.io.spaces.base import NamedArray, Overlay, Space, Values, only_volume, single_path
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles, voxel_faces
@@ -124,11 +125,28 @@ class CiftiSpace(Space):
             if name not in axis.nvertices:
                 ids = voxel_faces(tuple(axis.voxel[indices[rows]].T), axis.volume_shape)
             elif mesh := (meshes or {}).get(cortex_side(name) or ""):
-                ids = vertex_triangles(mesh, axis.vertex[indices[rows]], axis.nvertices[name], name)
+                ids = vertex_triangles(mesh.checked(axis.nvertices[name], name), axis.vertex[indices[rows]])
             else:
                 return None
             parts.append((rows, ids))
         return join_contacts(parts, len(indices))
+
+    def places_of(self, indices: Ints, meshes: Mapping[str, Mesh]) -> list[Structure]:
+        """Each hemisphere's cortex, and each subcortical structure."""
+        if self.contacts(indices, meshes) is None:
+            return []
+        axis, parts = self.axis, []
+        for name in np.unique(names := axis.name[indices]).tolist():
+            rows = np.flatnonzero(names == name)
+            if name in axis.nvertices:
+                mesh = meshes[cortex_side(name) or ""]
+                parts.append(Structure.of_mesh(mesh.points, mesh.faces, axis.vertex[indices[rows]], rows))
+            else:
+                parts.append(Structure(nb.affines.apply_affine(axis.affine, axis.voxel[indices[rows]]), rows))
+        return parts
+
+    def matches(self, other: Space) -> bool:
+        return isinstance(other, CiftiSpace) and _same_places(self.places, other.places)
 
     def load(self, paths: Sequence[str]) -> Values:
         places, values = _read(single_path(paths))

@@ -6,7 +6,6 @@ from math import prod
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
-from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.mesh import Mesh
 
 
@@ -23,13 +22,9 @@ def voxel_faces(voxels: Sequence[Ints], shape: Sequence[int]) -> Ints:
     return faces
 
 
-def vertex_triangles(mesh: Mesh, vertices: Ints, n_vertices: int, name: str) -> Ints:
-    """(p, m) the triangles around (p,) vertices, padded with -1. The data in `name` have `n_vertices`."""
-    if len(mesh.points) != n_vertices:
-        raise InputError(
-            f"The mesh for {name} has {len(mesh.points):,} vertices, but the samples have {n_vertices:,}. "
-            "Give --mesh the surface that the samples are on."
-        )
+def vertex_triangles(mesh: Mesh, vertices: Ints) -> Ints:
+    """(p, m) the triangles around (p,) vertices, padded with -1."""
+    n_vertices = len(mesh.points)
     corners = mesh.faces.ravel()
     order, counts = np.argsort(corners, kind="stable"), np.bincount(corners, minlength=n_vertices)
     triangles = np.full((n_vertices, counts.max()), -1, np.int32)

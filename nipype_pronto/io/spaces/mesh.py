@@ -25,6 +25,15 @@ class Mesh:
     faces: Ints
     """(triangles, 3) indices into `points`."""
 
+    def checked(self, n_vertices: int, name: str) -> "Mesh":
+        """Itself, if it suits the data in `name`, which have `n_vertices`."""
+        if len(self.points) != n_vertices:
+            raise InputError(
+                f"The mesh for {name} has {len(self.points):,} vertices, but the samples have "
+                f"{n_vertices:,}. Give --mesh the surface that the samples are on."
+            )
+        return self
+
 
 def read_meshes(paths: Sequence[str]) -> dict[str, Mesh]:
     """Read the meshes of one or both hemispheres.

@@ -10,6 +10,7 @@ import numpy as np
 from isal import igzip
 
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.local.spheres import Structure
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import Overlay, Space, Values, only_volume, single_precision
 from nipype_pronto.io.spaces.contacts import join_contacts, vertex_triangles
@@ -81,22 +82,32 @@ class SurfaceSpace(Space):
         return read_repetition_time(path) if path.lower().endswith(MGH_ENDINGS) else None
 
     def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints | None:
-        """The triangles around each vertex. If the side is unknown, the meshes must leave no doubt."""
-        if not meshes:
-            return None
+        """The triangles around each vertex."""
+        parts = [
+            (rows, vertex_triangles(mesh, at)) for rows, mesh, at in self._on_meshes(indices, meshes or {})
+        ]
+        return join_contacts(parts, len(indices)) if parts else None
+
+    def places_of(self, indices: Ints, meshes: Mapping[str, Mesh]) -> list[Structure]:
+        parts = self._on_meshes(indices, meshes)
+        return [Structure.of_mesh(mesh.points, mesh.faces, at, rows) for rows, mesh, at in parts]
+
+    def _on_meshes(self, indices: Ints, meshes: Mapping[str, Mesh]) -> list[tuple[Ints, Mesh, Ints]]:
+        """Each hemisphere's features, mesh and vertices. Empty if a mesh is missing, or its side in doubt."""
         if self.structures == ("",) and len(meshes) == 2:
             sizes = tuple(len(meshes[side].points) for side in SIDES)
-            return self._as_pair(sizes).contacts(indices, meshes) if sum(sizes) == self.size else None
+            return self._as_pair(sizes)._on_meshes(indices, meshes) if sum(sizes) == self.size else []
         only_side = next(iter(meshes)) if len(meshes) == 1 else None
-        parts = []
+        parts: list[tuple[Ints, Mesh, Ints]] = []
         for start, size, structure in zip((0, self.sizes[0]), self.sizes, self.structures, strict=False):
             if len(rows := np.flatnonzero((start <= indices) & (indices < start + size))):
                 side = cortex_side(structure) if structure else only_side
                 if side is None or side not in meshes:
-                    return None
-                name = f"the {side} hemisphere"
-                parts.append((rows, vertex_triangles(meshes[side], indices[rows] - start, size, name)))
-        return join_contacts(parts, len(indices))
+                    return []
+                parts.append(
+                    (rows, meshes[side].checked(size, f"the {side} hemisphere"), indices[rows] - start)
+                )
+        return parts
 
     def _as_pair(self, sizes: tuple[int, ...]) -> Self:
         """The same vertices by hemisphere, for files that hold the left and then the right, as CAT12's do."""

@@ -13,6 +13,7 @@ from isal import igzip
 from nibabel.spatialimages import HeaderDataError
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.local.spheres import Structure
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.spaces.base import (
     Overlay,
@@ -100,6 +101,14 @@ class VolumeSpace(Space):
     def contacts(self, indices: Ints, meshes: Mapping[str, Mesh] | None = None) -> Ints:
         """The 6 faces of each voxel."""
         return voxel_faces(np.unravel_index(indices, self.shape, order="F"), self.shape)
+
+    def places_of(self, indices: Ints, meshes: Mapping[str, Mesh]) -> list[Structure]:
+        voxels = np.column_stack(np.unravel_index(indices, self.shape, order="F"))
+        return [Structure(nb.affines.apply_affine(self.affine, voxels), np.arange(len(indices)))]
+
+    def matches(self, other: Space) -> bool:
+        grids = (other.grid, self.grid) if isinstance(other, VolumeSpace) else None
+        return bool(grids and same_voxels(*grids) and same_orientation(*grids))
 
     def _grid_of(self, header: Header) -> Grid:
         """A file's grid. Where it or the samples state no unit, the field of view tells which is meant."""
