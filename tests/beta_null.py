@@ -48,6 +48,12 @@ def simulated_noise(rng):
     return lfilter([1], [1, -0.6], rng.normal(size=(RUNS, VOLUMES, FEATURES)), axis=1)
 
 
+def haxby_noise(folder):
+    inside = nb.load(Path(folder, "mask.nii.gz")).get_fdata() > 0
+    real = np.array([nb.load(run).get_fdata()[inside].T for run in sorted(Path(folder).glob("runs/*.gz"))])
+    return lambda rng: rng.permutation(real)[:RUNS]
+
+
 def pvalue(study, noise, seed, one_by_one=False):
     """Of the balanced accuracy, by the study's own shuffles or by those of single betas."""
     files = zip(study.modalities[0].sources, noise, strict=True)
@@ -57,11 +63,7 @@ def pvalue(study, noise, seed, one_by_one=False):
 
 
 def main(studies, haxby=None):
-    noises = {"simulated": simulated_noise}
-    if haxby:
-        inside = nb.load(Path(haxby, "mask.nii.gz")).get_fdata() > 0
-        real = np.array([nb.load(run).get_fdata()[inside].T for run in sorted(Path(haxby).glob("runs/*.gz"))])
-        noises["Haxby"] = lambda rng: rng.permutation(real)[:RUNS]
+    noises = {"simulated": simulated_noise} | ({"Haxby": haxby_noise(haxby)} if haxby else {})
     with TemporaryDirectory() as folder:
         for kind, order in DESIGNS:
             rng, found = np.random.default_rng(0), {}

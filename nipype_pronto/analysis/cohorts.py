@@ -10,10 +10,10 @@ from nipype_pronto.analysis.others import OtherResults
 from nipype_pronto.analysis.prediction import score_cohort
 from nipype_pronto.analysis.summary import describe_numbers
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.arrays import Bools, Floats
-from nipype_pronto.core.data.groups import combine
+from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.inference.gaps import compare_gaps, gap_line
 from nipype_pronto.core.validation.comparison import holm
+from nipype_pronto.core.validation.cross_decoding import moving_labels
 from nipype_pronto.core.validation.folds import Folds
 from nipype_pronto.core.validation.other_predictions import UNTIED
 from nipype_pronto.core.validation.scores import compute_scores, fold_offsets, predictions
@@ -26,13 +26,13 @@ Columns = dict[str, Any]
 
 def describe_others(analysis: Analysis, others: OtherResults) -> dict[str, Any]:
     """The scores of all the other samples, and under `cohorts` those of each value of the column."""
-    cohorts, offsets = others.cohorts[len(analysis.samples) :], _offsets(others)
+    offsets = _offsets(others)
     each = [
-        {"name": name} | _scores(analysis, others, offsets, cohorts == code)
+        {"name": name} | _scores(analysis, others, offsets, code)
         for code, name in enumerate(others.cohort_names)
         if code
     ]
-    whole = _scores(analysis, others, offsets, cohorts > 0) if len(each) > 1 else each[0]
+    whole = _scores(analysis, others, offsets, 0) if len(each) > 1 else each[0]
     return {key: value for key, value in whole.items() if key != "name"} | {"cohorts": each}
 
 
@@ -60,31 +60,33 @@ def _offsets(others: OtherResults) -> Floats:
     return offsets
 
 
-def _scores(analysis: Analysis, others: OtherResults, offsets: Floats, rows: Bools) -> dict[str, Any]:
+def _scores(analysis: Analysis, others: OtherResults, offsets: Floats, cohort: int) -> dict[str, Any]:
+    """Those of one cohort, or for 0 of them all."""
+    rows = (others.cohorts[len(analysis.samples) :] == cohort) | (cohort == 0)
     samples, decisions, classes = others.samples, others.predictions.decisions, others.samples.classes
     target = np.where(rows, samples.target, np.nan)
     known, tied = ~np.isnan(target), others.tied != UNTIED
-    # The label of a tied sample, or one like it, trained the other folds' models, which would change with it.
-    # So it stays in place in the shuffles, as a stratum of its own.
-    alone = np.where(tied, np.arange(len(samples)), -1)
-    strata = combine(alone) if samples.strata is None else combine(alone, samples.strata)
-    testable = np.count_nonzero(known & ~tied) > 1
+    own = replace(samples, target=target)
+    tested = (known & ~tied) | moving_labels(own)
     found = score_cohort(
-        replace(samples, target=target, strata=strata),
+        own,
         decisions - offsets * bool(classes),
-        analysis.validation if testable else replace(analysis.validation, permutations=0),
+        analysis.validation if tested.sum() > 1 else replace(analysis.validation, permutations=0),
     )
+    retrained = {name: float(p[cohort]) for name, p in others.retrained.items() if found["score_pvalues"]}
+    found["score_pvalues"] = {
+        name: np.max([p, *retrained.values()]) for name, p in found["score_pvalues"].items()
+    }
     if known.any() and offsets.any():
         scores = compute_scores(
             target[None, known], decisions[None, :, known], len(classes), offsets[None, :, known]
         )
         found["scores"] = {name: values[0] for name, values in scores.items()}
     if classes:
-        counts = np.bincount(
-            predictions(decisions[:, rows], len(classes)).astype(int), minlength=len(classes)
-        )
-        found["predicted"] = dict(zip(classes, counts, strict=True))
-    return {"n_samples": rows.sum(), "n_tied": tied[rows].sum()} | found
+        sizes = np.bincount(predictions(decisions[:, rows], len(classes)).astype(int), minlength=len(classes))
+        found["predicted"] = dict(zip(classes, sizes, strict=True))
+    counts = {"n_samples": rows.sum(), "n_tied": tied[rows].sum(), "n_tied_tested": (tied & tested).sum()}
+    return counts | found | {"retrained_pvalues": retrained}
 
 
 def other_columns(id_name: str, others: OtherResults, folds: Folds) -> Columns:

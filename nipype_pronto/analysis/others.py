@@ -23,10 +23,12 @@ from nipype_pronto.core.data.others import (
 )
 from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.preprocessing.averaging import average_modality, average_samples, averaging_codes
-from nipype_pronto.core.preprocessing.site_scales import describe_new_sites
+from nipype_pronto.core.preprocessing.site_scales import describe_sites_after
+from nipype_pronto.core.validation.cross_decoding import CrossDecoding, moving_labels, shuffle_strata
 from nipype_pronto.core.validation.folds import Folds
 from nipype_pronto.core.validation.other_predictions import (
     SPLIT,
+    UNTIED,
     OtherPredictions,
     predict_others,
     tied_folds,
@@ -38,6 +40,11 @@ from nipype_pronto.io.store.units import UnitCheck, feature_names
 from nipype_pronto.io.study.sources import ModalitySource
 
 RESCAN = "near-identical scan"
+PAIRED = (
+    "The other rows' labels follow those of the training events near them, as in two phases of a trial. They "
+    "share noise, so a small p-value takes many runs, and numbers get none. A response to one that lasts "
+    "into the other passes for a shared pattern."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class OtherResults:
     """The M other samples and their predictions, after any averaging. The N training samples come first."""
 
     samples: Samples
+    """Their strata are those within which their labels may be shuffled."""
     predictions: OtherPredictions
     tied: Ints
     """(M,): the fold whose model predicts each, or `UNTIED` for the final model."""
@@ -56,6 +64,8 @@ class OtherResults:
     covariates: tuple[Covariate, ...]
     """The sites, strata and confounds of all N + M."""
     notes: tuple[str, ...]
+    retrained: dict[str, Floats]
+    """For cross-decoding, the p-values of `CrossDecoding`."""
 
 
 def apply_to_other_rows(
@@ -131,7 +141,10 @@ def apply_to_others(
     ties = {name: link_rows(codes) for name, codes in others.shared.items()}
     ties[RESCAN] = find_rescans(others, stacked, time_series)
     rows = np.arange(count) if averaged is None else averaged
-    if RUN in ties and not constant_within(others.shared[RUN][:count], training.group_codes[rows]).all():
+    runs = others.shared.get(RUN)
+    if runs is not None and not (
+        time_series or constant_within(runs[:count], training.group_codes[rows]).all()
+    ):
         del ties[RUN]  # The analysis has other units, as where the data showed many people in each run.
     groups = np.concatenate([training.group_codes[rows], len(others.cohorts) + others.samples.group_codes])
     units = join_pairs(groups, np.concatenate(list(ties.values())))
@@ -160,6 +173,15 @@ def apply_to_others(
     tied = tied_folds(folds.of_sample, units[first])
     named = {one.name: one for one in everyone.samples.confounds}
     named |= {one.name: replace(one, values=one.values[first]) for one in others.covariates}
+    samples = replace(samples, strata=shuffle_strata(samples, tied[0], others.paired is not False))
+    decoding = CrossDecoding(
+        everyone, training, folds, samples, tied[0], others.cohorts[first][len(training) :]
+    )
+    shared_noise = (units if others.runs is None else others.runs)[first]
+    retrained = _retrained_pvalues(decoding, time_series or RUN in ties, others.paired, shared_noise)
+    notes = [*_tie_notes(others, ties), *[PAIRED] * bool(others.paired)]
+    if training.sites:
+        notes += [f"Other rows: {note}" for note in describe_sites_after(samples, len(training.sites.levels))]
     return OtherResults(
         samples,
         predict_others(everyone, training, folds, tied, others.cells[first]),
@@ -168,12 +190,28 @@ def apply_to_others(
         others.cohort_names,
         combine(units[first]),
         tuple(named.values()),
-        (*_tie_notes(others, ties), *_new_site_notes(training, samples)),
+        tuple(notes),
+        retrained,
     )
 
 
+def _retrained_pvalues(
+    decoding: CrossDecoding, in_runs: bool, paired: bool | None, runs: Ints
+) -> dict[str, Floats]:
+    """None for a cohort of new people, which tests the final model as it is."""
+    moving = moving_labels(decoding.others)
+    within_units = np.any(moving & (decoding.tied != UNTIED))
+    if not (decoding.stacked.validation.permutations and moving.any() and (in_runs or within_units)):
+        return {}
+    return decoding.pvalues(runs if within_units and paired is not False else None)
+
+
 def check_given_folds(samples: Samples, others: OtherSamples) -> None:
-    """Refuse, before any image is read, participants who have other rows and are in several given folds."""
+    """Refuse, before any image is read, participants or runs with other rows that folds would split."""
+    if others.paired is not None and samples.groups is not None and RUN in others.shared:
+        # The groups of a lone run are its blocks, which no folds keep together.
+        runs, groups = others.shared[RUN], np.arange(len(others.cohorts))
+        _check_ties(samples.groups[None], others, groups, {RUN: link_rows(runs)})
     if samples.folds is not None and PARTICIPANT in others.shared:
         ties = {PARTICIPANT: link_rows(others.shared[PARTICIPANT])}
         _check_ties(samples.folds[None], others, np.arange(len(others.cohorts)), ties)
@@ -185,19 +223,12 @@ def _check_ties(folds: Ints, others: OtherSamples, groups: Ints, ties: dict[str,
         groups = join_pairs(groups, pairs)
         if (split := (tied_folds(folds, groups) == SPLIT).any(axis=0)).any():
             ids = _named(others, split)
+            fix = "Keep such rows in one fold with --groups or --folds, or leave these out with --where."
             raise InputError(
                 f"No model can predict {ids} fairly: through a shared {name}, each is tied to training "
-                "rows in several folds, so every model has trained on some of those. Keep such rows in one "
-                "fold with --groups or --folds, or leave these out with --where."
+                "rows in several folds, so every model has trained on some of those. "
+                + ("It takes several runs, and folds that split none." if name == RUN else fix)
             )
-
-
-def _new_site_notes(training: Samples, others: Samples) -> list[str]:
-    if not (training.sites and others.sites):
-        return []
-    counts = np.bincount(others.sites.values.argmax(axis=1), minlength=len(others.sites.levels))
-    new = list(zip(others.sites.levels, counts.tolist(), strict=True))[len(training.sites.levels) :]
-    return [f"Other rows: {note}" for note in describe_new_sites(dict(new))]
 
 
 def _named(others: OtherSamples, rows: Bools) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nipype_pronto.analysis.seen_scans import reuse_cautions
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.dependence import allow_for, find_dependence
 from nipype_pronto.core.data.features import ArrayFeatures
@@ -19,7 +20,12 @@ from nipype_pronto.core.inference.permutations import Permutations
 from nipype_pronto.core.model.prediction import Stage
 from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
 from nipype_pronto.core.preprocessing.kernels import compute_kernels
-from nipype_pronto.core.preprocessing.site_scales import SiteMaps, describe_new_sites, has_scale, site_of_rows
+from nipype_pronto.core.preprocessing.site_scales import (
+    SiteMaps,
+    describe_sites_after,
+    has_scale,
+    site_of_rows,
+)
 from nipype_pronto.core.validation.scores import compute_scores, score_pvalue
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.results.documents import write_summary
@@ -88,7 +94,7 @@ def predict(
         counts = np.bincount(site, minlength=len(samples.sites.levels))
         # A new site that gets its own means and scales may be in any units.
         checked = (site < trained) | (counts[site] < FEWEST_AT_NEW_SITE)
-        notes += describe_new_sites(dict(zip(samples.sites.levels[trained:], counts[trained:], strict=True)))
+        notes += describe_sites_after(samples, trained)
     for stage, saved, modality in zip(predictor.stages, model.modalities, modalities, strict=True):
         names = feature_names(saved.name, saved.space, saved.indices)
         units = UnitCheck(saved.ranges, stage.mean, stage.factors, _most_trained(model), names)
@@ -194,16 +200,14 @@ def write_predictions(
         )
     notes = list(study.notes)
     samples, decisions, uncertainty = predict(model, study, notes)
-    seen = sorted(set(samples.ids) & set(model.reading.participants))
-    caution = f"{len(seen)} of these ids were in the training table. If they are the same people, "
-    caution += "the scores are too good."
+    cautions = reuse_cautions(model, study, _in_trained_order(model, study)[0])
     content = {
         "n_samples": len(samples),
         "n_features": sum(int(np.count_nonzero(stage.factors)) for stage in model.predictor.stages),
         **score_cohort(samples, decisions, validation),
         "maps": [],
         "notes": notes,
-        "cautions": [caution] * bool(seen) + [UNCALIBRATED] * model.predictor.uncalibrated,
+        "cautions": cautions + [UNCALIBRATED] * model.predictor.uncalibrated,
         "settings": {"permutations": validation.permutations, "seed": validation.seed},
     }
     with publishing(out_dir) as folder:

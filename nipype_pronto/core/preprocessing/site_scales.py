@@ -105,3 +105,12 @@ def describe_new_sites(counts: Mapping[str, int]) -> list[str]:
     )
     none = f"{UNSEEN_SITES}, with under {FEWEST_AT_NEW_SITE} samples, were not harmonised: {', '.join(few)}."
     return [own] * bool(enough) + [none] * bool(few)
+
+
+def describe_sites_after(samples: Samples, n_trained: int) -> list[str]:
+    """`describe_new_sites` for a new cohort, whose first `n_trained` sites are those of training."""
+    assert samples.sites is not None
+    counts = np.bincount(site_of_rows(samples), minlength=len(samples.sites.levels))
+    return describe_new_sites(
+        dict(zip(samples.sites.levels[n_trained:], counts[n_trained:].tolist(), strict=True))
+    )

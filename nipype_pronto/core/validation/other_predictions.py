@@ -82,20 +82,18 @@ def predict_others(
     if training.classes:
         jobs = [(repeat, fold) for repeat, fold in jobs if repeat == 0 and fold in tied[0]]
     jobs += [(0, UNTIED)] * (UNTIED in tied[0])
-    # An adaptive model holds a kernel for every parcel, so it takes few samples at once. But a new site is
-    # harmonised from all of its samples.
-    limited = stacked.settings.adapt and not training.sites
-    batches = np.array_split(others, -(-len(others) // max(count // 2, SMALLEST_BATCH)) if limited else 1)
+    batches = _batches(stacked, count)
     advance = counter("Predicting the other rows", len(batches) * len(jobs))
 
     decisions, baselines = np.empty((2, stacked.contrasts, len(others)))
     uncertainty = np.full((len(training.classes) or 1, len(others)), np.nan)
+    observed = Labellings(training.target[None], None if training.weights is None else training.weights[None])
     by_job = np.zeros((len(jobs), count + len(others)))
     for batch in batches:
         analysis = _with_only(stacked, count, batch) if len(batches) > 1 else stacked
         for job, (repeat, fold) in enumerate(jobs):
             outer = folds.of_sample[repeat]
-            fit, held_out = _refit(analysis, training, outer, fold), np.flatnonzero(outer == fold)
+            fit, held_out = _refit(analysis, training, outer, fold, observed), np.flatnonzero(outer == fold)
             by_job[job, np.concatenate([count + batch, held_out])] = fit.decisions[0, 0]
             if repeat == 0 and len(own := np.flatnonzero(tied[0, batch] == fold)):
                 decisions[:, batch[own]] = fit.decisions[0][:, own]
@@ -116,7 +114,35 @@ def predict_others(
     return OtherPredictions(decisions, baselines, stated, out_of_fold, levels)
 
 
-def _refit(stacked: Analysis, training: Samples, outer: Ints, fold: int) -> FoldFit:
+def retrained_decisions(
+    stacked: Analysis, training: Samples, outer: Ints, tied: Ints, labels: Labellings
+) -> Floats:
+    """(B, C, M): the other samples' decision values, had the training samples had each of B labellings.
+
+    `outer`, (N,), and `tied`, (M,), are those of the first repeat.
+    """
+    decisions = np.empty((len(labels), stacked.contrasts, len(tied)))
+    batches = _batches(stacked, len(training))
+    for batch in batches:
+        analysis = _with_only(stacked, len(training), batch) if len(batches) > 1 else stacked
+        for fold in np.unique(tied[batch]).tolist():
+            own = np.flatnonzero(tied[batch] == fold)
+            decisions[..., batch[own]] = _refit(analysis, training, outer, fold, labels).decisions[..., own]
+    return decisions
+
+
+def _batches(stacked: Analysis, count: int) -> list[Ints]:
+    """The other samples, in as many parts as are predicted apart."""
+    # An adaptive model holds a kernel for every parcel, so it takes few samples at once. But a new site is
+    # harmonised from all of its samples.
+    others, limited = (
+        np.arange(len(stacked.samples) - count),
+        stacked.settings.adapt and not stacked.samples.sites,
+    )
+    return np.array_split(others, -(-len(others) // max(count // 2, SMALLEST_BATCH)) if limited else 1)
+
+
+def _refit(stacked: Analysis, training: Samples, outer: Ints, fold: int, labels: Labellings) -> FoldFit:
     """A fold's model, or for `UNTIED` the final one, tested on the other samples and then on its own."""
     samples, seed, train, inner = (
         stacked.samples,
@@ -129,8 +155,9 @@ def _refit(stacked: Analysis, training: Samples, outer: Ints, fold: int) -> Fold
     elif stacked.settings.tune:
         inner = inner_folds(training, outer, train, seed)
     test = np.concatenate([np.arange(len(training), len(samples)), np.flatnonzero(outer == fold)])
-    labels = Labellings(samples.target[None], None if samples.weights is None else samples.weights[None])
-    return fit_fold(stacked, train, test, labels, inner)
+    unlabelled = ((0, 0), (0, len(samples) - len(training)))
+    weights = None if labels.weights is None else np.pad(labels.weights, unlabelled, constant_values=1)
+    return fit_fold(stacked, train, test, Labellings(np.pad(labels.target, unlabelled), weights), inner)
 
 
 def _with_only(stacked: Analysis, count: int, others: Ints) -> Analysis:

@@ -4,8 +4,8 @@ Modules
 -------
 timing
     When each volume was taken, from --tr, the sidecar and the header.
-events
-    Which condition each volume belongs to.
+event_files, events
+    Reading an events file, and which condition each volume belongs to.
 betas
     The GLM that gives a beta for each trial or condition.
 run_regressors

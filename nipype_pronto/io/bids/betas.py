@@ -1,7 +1,6 @@
 """The first-level GLM of a run, as the weights that turn its volumes into betas."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,8 +9,8 @@ import numpy as np
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.groups import combine, first_rows
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.bids.event_files import Events
 from nipype_pronto.io.bids.timing import Timing
-from nipype_pronto.io.study.cells import encode
 
 HRF = "spm"
 EARLIEST_ONSET = -24.0
@@ -26,26 +25,22 @@ class Betas:
 
     weights: Floats
     """(B, volumes): each beta is this combination of the volumes."""
-    labels: list[str]
-    onsets: Floats
+    event_of: Ints
+    """(B,): the first event of each."""
     estimable: Bools
 
 
-def design_betas(
-    kind: str, onsets: Floats, durations: Floats, labels: Sequence[str], timing: Timing, nuisance: Floats
-) -> Betas:
+def design_betas(kind: str, events: Events, timing: Timing, nuisance: Floats) -> Betas:
     """Set up the ordinary least squares estimates of a run's responses.
 
     Parameters
     ----------
     kind
-        "run" fits one model with a regressor for each label. "trial" fits a model for each trial, with a
+        "run" fits one model with a regressor for each condition. "trial" fits a model for each trial, with a
         regressor for it and one for all the others (least squares separate). That uses no trial's label, so
         the betas are the same under any shuffle of the labels.
-    onsets, durations
-        (events,) in seconds.
-    labels
-        Events with an empty one share a regressor of no interest. If all are empty, all are trials.
+    events
+        Those with no label share a regressor of no interest. If none has a label, all are trials.
     timing, nuisance
         The run's volumes, and its (volumes, k) drift and confounds.
 
@@ -59,11 +54,12 @@ def design_betas(
     """
     from nilearn.glm import OLSModel
 
+    onsets, durations, labels = events.onsets, events.durations, events.labels
     order = np.argsort(onsets, kind="stable")
     is_trial = np.array([bool(label) or not any(labels) for label in labels])
     trials = order[is_trial[order]]
     _check_trials(kind, durations[trials], any(labels), timing)
-    beta_of = np.arange(len(trials)) if kind == "trial" else combine(encode([labels[t] for t in trials])[0])
+    beta_of = np.arange(len(trials)) if kind == "trial" else combine(events.conditions[trials])
     members = [trials[beta_of == beta] for beta in range(beta_of.max() + 1)]
     regressors = np.column_stack([_response(onsets[one], durations[one], timing) for one in members])
     if not is_trial.all():
@@ -87,7 +83,7 @@ def design_betas(
     first = trials[first_rows(beta_of)]
     if kind == "trial":
         estimable &= ~_repeated(combine(onsets[first]))
-    return Betas(weights, [labels[event] for event in first], onsets[first], estimable)
+    return Betas(weights, first, estimable)
 
 
 def _response(onsets: Floats, durations: Floats, timing: Timing) -> Floats:

@@ -9,16 +9,16 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.design_matrix import exactly_fitted
+from nipype_pronto.core.data.groups import first_rows
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.bids.betas import Betas, design_betas
+from nipype_pronto.io.bids.event_files import Events, read_events
 from nipype_pronto.io.bids.run_regressors import drift, find_confounds_file, read_run_confounds
 from nipype_pronto.io.bids.timing import Timing, read_timing
 from nipype_pronto.io.spaces import count_volumes
-from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing
-from nipype_pronto.io.study.locate import PathPattern, Paths, locate, pattern_columns
-from nipype_pronto.io.study.missing import blank_codes
-from nipype_pronto.io.study.roles import Request
-from nipype_pronto.io.study.tables import read_table
+from nipype_pronto.io.study.cells import ReadingLog, Table, listing
+from nipype_pronto.io.study.locate import Paths, locate, pattern_columns
+from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.settings import TaskSettings
 
 _UNCLAIMED, _CONTESTED = -1, -2
@@ -32,7 +32,9 @@ class Run:
 
     volumes: Ints
     """Their positions among the run's volumes, or among its betas."""
-    labels: list[str]
+    events: Events
+    event_of: Ints
+    """For each of them, an event of its condition."""
     censored: Bools
     """Which of the volumes a spike regressor removes, or which betas cannot be estimated."""
     nuisance: Floats | None
@@ -41,11 +43,12 @@ class Run:
 
 
 def read_runs(
-    table: Table, images: Sequence[Sequence[Paths]], events: PathPattern, request: Request, log: ReadingLog
+    table: Table, images: Sequence[Sequence[Paths]], roles: Roles, request: Request, log: ReadingLog
 ) -> list[Run]:
     """A run for each row. `images` holds each modality's files by row; the first gives the timing."""
     task, target = request.task, request.columns.target
-    event_files = locate(table, events, log, distinct=False) * (1 if pattern_columns(events) else len(table))
+    event_files = locate(table, roles.events, log, distinct=False)
+    event_files *= 1 if pattern_columns(roles.events) else len(table)
     confound_files = None
     if task.run_confounds and (column := table.find("confounds")) is not None:
         confound_files = locate(table, (column,), log)
@@ -61,8 +64,7 @@ def read_runs(
             for other in others:
                 if (count := count_volumes(other)) != timing.n_volumes:
                     raise InputError(f"{other} has {count} volumes, but {image} has {timing.n_volumes}.")
-            listed = read_table(event_files[row][0], ["onset"])
-            labels = _conditions(listed, request)
+            events = read_events(event_files[row][0], timing, list(roles.event_columns.values()), request)
             nuisance = drift(timing, task.detrend)
             if task.run_confounds:
                 path = Path(confound_files[row][0]) if confound_files else find_confounds_file(Path(image))
@@ -74,15 +76,14 @@ def read_runs(
                     "Choose fewer --run-confounds, or another --detrend."
                 )
             if task.betas:
-                betas = design_betas(task.betas, *_times(listed, timing), labels, timing, nuisance)
-                runs.append(
-                    Run(np.arange(len(betas.labels)), betas.labels, ~betas.estimable, nuisance, timing, betas)
-                )
+                betas = design_betas(task.betas, events, timing, nuisance)
+                numbers = np.arange(len(betas.event_of))
+                runs.append(Run(numbers, events, betas.event_of, ~betas.estimable, nuisance, timing, betas))
             else:
-                volumes, labels = _label_volumes(listed, labels, timing, task.hrf_delay, dropped)
+                volumes, event_of = _label_volumes(events, timing, task.hrf_delay, dropped)
                 cleaned = task.run_confounds or task.zscore or task.detrend != "none"
                 censored = exactly_fitted(nuisance)[volumes]
-                runs.append(Run(volumes, labels, censored, nuisance if cleaned else None, timing))
+                runs.append(Run(volumes, events, event_of, censored, nuisance if cleaned else None, timing))
         except InputError as error:
             log.problems.append(f"{table.where(row)}: {error}")
     raise_problems(log.problems)
@@ -90,48 +91,24 @@ def read_runs(
         f"--run-confounds {p!r} matches no column in any run." for p in task.run_confounds if p not in matched
     )
     _describe(task, [run.timing for run in runs], dropped, log.notes)
-    if not any(run.labels for run in runs):
+    if not any(len(run.volumes) for run in runs):
         raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *log.notes]))
     return runs
 
 
-def _conditions(events: Table, request: Request) -> list[str]:
-    """Each event's label, which is empty where it has none."""
-    target = request.columns.target
-    column = events.find(target or "")
-    if column is None:
-        if not request.trained:
-            raise InputError(
-                events.lacks(target or "", "--target, which with --events is a column of the events")
-            )
-        return [""] * len(events)
-    events = blank_codes(events, request.columns.missing, [column])
-    labels = events.cells[column]
-    if request.regression:
-        problems: list[str] = []
-        # In a form that reads the same whichever decimal mark the table of runs has.
-        labels = tuple(f"{value:.17e}" for value in events.checked_numbers(column, problems))
-        raise_problems(problems)
-    return ["" if gap else label for label, gap in zip(labels, events.missing(column), strict=True)]
-
-
-def _label_volumes(
-    events: Table, labels: list[str], timing: Timing, delay: float, dropped: Counter[str]
-) -> tuple[Ints, list[str]]:
-    """The volumes that one condition claims, and their labels. Events with no label yield to any other."""
-    onsets, durations = _times(events, timing)
-    spans = _spans(onsets + delay, durations, timing)
-    codes, levels = encode(labels)
+def _label_volumes(events: Events, timing: Timing, delay: float, dropped: Counter[str]) -> tuple[Ints, Ints]:
+    """The volumes that one condition claims, and an event of it. Events with no label yield to any other."""
+    spans, codes = _spans(events.onsets + delay, events.durations, timing), events.conditions
     owner = np.full(timing.n_volumes, _UNCLAIMED)
-    for event in sorted(range(len(labels)), key=lambda event: not labels[event]):
+    for event in sorted(range(len(codes)), key=lambda event: not events.labels[event]):
         claimed = owner[slice(*spans[event])]
-        if labels[event]:
+        if events.labels[event]:
             claimed[(claimed != _UNCLAIMED) & (claimed != codes[event])] = _CONTESTED
         claimed[claimed == _UNCLAIMED] = codes[event]
     dropped["contested"] += int(np.sum(owner == _CONTESTED))
     dropped["outside"] += int(np.sum(spans[:, 0] == spans[:, 1]))
     volumes = np.flatnonzero(owner >= 0)
-    return volumes, [levels[code] for code in owner[volumes]]
+    return volumes, first_rows(codes)[owner[volumes]]
 
 
 def _spans(onsets: Floats, durations: Floats, timing: Timing) -> Ints:
@@ -147,27 +124,6 @@ def _spans(onsets: Floats, durations: Floats, timing: Timing) -> Ints:
     brief = durations < (1 - _ROUNDING) * tr
     spans[brief] = np.column_stack([nearest, nearest + taken])[brief]
     return spans
-
-
-def _times(events: Table, timing: Timing) -> tuple[Floats, Floats]:
-    """Onsets and durations in seconds. A duration of n/a is an instant."""
-    problems: list[str] = []
-    onsets, durations = (events.checked_numbers(events.column(n), problems) for n in ("onset", "duration"))
-    seconds = timing.seconds
-    faults = {
-        "the onset is missing. Give it, or delete the row.": events.missing(events.column("onset")),
-        "the duration is negative. Correct it.": durations < 0,
-        f"the event lies outside the run, which lasts {seconds:g} s ({timing.n_volumes} volumes of "
-        f"{timing.tr:g} s). Check the TR and that times are in seconds; if the run was cut short, delete "
-        "the row.": (np.abs(onsets) > seconds + timing.tr) | (durations > 2 * seconds),
-    }
-    problems += [
-        f"{events.name}, row {listing(events.take(np.flatnonzero(rows)).lines)}: {fault}"
-        for fault, rows in faults.items()
-        if rows.any()
-    ]
-    raise_problems(problems)
-    return onsets, np.nan_to_num(durations)
 
 
 def _describe(task: TaskSettings, timings: Sequence[Timing], dropped: Counter[str], notes: list[str]) -> None:

@@ -53,6 +53,8 @@ class Reading:
     """The codes that mean a missing value."""
     harmonise: str | None = None
     """The confound that holds the sites. Formats 1 and 2 have none."""
+    scans: list[str] | None = None
+    """Checksums of the training scans, which a model of one person goes by in place of `participants`."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ cells
     Typed columns: numbers, labels and missing values.
 reading
     `read_study`, `build_study` and the `Study` that they return.
-roles, selection
-    What each column is for, and which rows or volumes become samples.
+roles, selection, run_selection
+    What each column is for, and which rows, or which volumes or betas of runs, become samples.
 conditions, others
     The rows that --where and --train-on choose, and how the other rows relate to them.
 locate, hemispheres, sources

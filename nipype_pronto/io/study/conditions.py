@@ -1,6 +1,6 @@
 """Conditions such as `sex=f`, with which --where and --train-on choose rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,22 +42,44 @@ class RowChoice:
     """Why each of the remaining rows is left out."""
 
 
-def parse_conditions(table: Table, option: str, texts: Sequence[str], log: ReadingLog) -> list[Condition]:
-    """The conditions that an option gives. Those that are malformed or name no column become problems."""
+def parse_conditions(
+    option: str, texts: Sequence[str], find: Callable[[str, str], int | None], log: ReadingLog
+) -> list[Condition]:
+    """The conditions that an option gives. Those that are malformed become problems.
+
+    `find` takes a column's name and the option, and gives its position or reports that there is none.
+    """
     conditions = []
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
-        column = table.find(bare := name.removesuffix("!"))
-        if not (bare and value) or (column is None and bare.endswith(("<", ">"))):
+        bare = name.removesuffix("!").strip()
+        if not (bare and value) or bare.endswith(("<", ">")):
             log.problems.append(
                 f"{option} is {text!r}, but must be COLUMN=VALUE or COLUMN!=VALUE, such as sex=f. "
                 "For a range, add a column that says which rows are in it."
             )
-        elif column is None:
-            log.problems.append(table.lacks(bare, option))
-        else:
+        elif (column := find(bare, option)) is not None:
             conditions.append(Condition(option, text, column, value, name.endswith("!")))
     return conditions
+
+
+def meeting_all(table: Table, where: Sequence[Condition]) -> Bools:
+    """Which rows meet every condition. Of several values for one column, a row needs only one."""
+    kept = np.ones(len(table), bool)
+    for one in where:
+        alternatives = [other for other in where if other.column == one.column and not other.negated]
+        kept &= one.met(table) if one.negated else np.any([other.met(table) for other in alternatives], 0)
+    return kept
+
+
+def unmatched(table: Table, conditions: Iterable[Condition | None], unit: str = "row") -> list[str]:
+    """A message for each condition whose value is in no row."""
+    return [
+        f"{one} matches no {unit}. {table.header[one.column]!r} holds: "
+        f"{listing(filter(None, encode(table.cells[one.column])[1]), 12)}."
+        for one in filter(None, conditions)
+        if not one.has_value(table).any()
+    ]
 
 
 def choose_rows(
@@ -65,23 +87,13 @@ def choose_rows(
 ) -> RowChoice:
     """Apply --where, and then --train-on.
 
-    A row must meet every condition of `where`, but of several values for one column it needs only one.
-
     Raises
     ------
     InputError
         If a value is in no row, or no row is left to analyse or to predict.
     """
-    raise_problems(
-        f"{one} matches no row. {table.header[one.column]!r} holds: "
-        f"{listing(encode(table.cells[one.column])[1], 12)}."
-        for one in filter(None, (*where, train_on))
-        if not one.has_value(table).any()
-    )
-    kept, asked = np.ones(len(table), bool), "--where " + " ".join(one.text for one in where)
-    for one in where:
-        alternatives = [other for other in where if other.column == one.column and not other.negated]
-        kept &= one.met(table) if one.negated else np.any([other.met(table) for other in alternatives], 0)
+    raise_problems(unmatched(table, (*where, train_on)))
+    kept, asked = meeting_all(table, where), "--where " + " ".join(one.text for one in where)
     if not kept.any():
         raise InputError(f"No row of {table.name} meets all of {asked}.")
     if where:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.errors import InputError
-from nipype_pronto.io.study.cells import ReadingLog, Table, label_key, listing
+from nipype_pronto.io.study.cells import ReadingLog, Table, label_key, listing, name_key
 
 NO_OTHERS = "none"
 """Among --missing, it says that all other values are real."""
@@ -53,10 +53,11 @@ def blank_codes(table: Table, declared: Sequence[str], columns: Iterable[int]) -
     return table.blank(gaps)
 
 
-def check_columns(table: Table, declared: Sequence[str], target: str | None) -> None:
-    """Refuse a COLUMN=CODE whose column is neither in the table nor the target."""
+def check_columns(table: Table, declared: Sequence[str], elsewhere: Iterable[str]) -> None:
+    """Refuse a COLUMN=CODE whose column is neither in the table nor among those of the events in use."""
+    known = {"", *map(name_key, elsewhere)}
     for name in (text.rpartition("=")[0] for text in declared):
-        if name and name != target and table.find(name) is None:
+        if name_key(name) not in known and table.find(name) is None:
             raise InputError(table.lacks(name, "--missing"))
 
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.others import PARTICIPANT, RUN, OtherSamples
 from nipype_pronto.core.data.samples import Samples
+from nipype_pronto.core.data.trial_order import label_contrasts, share_noise
 from nipype_pronto.io.study import grouping
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, recode
 from nipype_pronto.io.study.covariates import names_sites
@@ -18,16 +19,22 @@ from nipype_pronto.io.study.sites import indicators
 
 
 def relate_others(
-    training: Selection, others: Selection, samples: Samples, roles: Roles, sites: int | None, log: ReadingLog
+    training: Selection,
+    others: Selection,
+    trained_samples: Samples,
+    samples: Samples,
+    roles: Roles,
+    sites: int | None,
+    log: ReadingLog,
 ) -> OtherSamples:
-    """Code the columns that both sets of rows share. No label is read.
+    """Code the columns that both sets of rows share, and find out whether events pair their labels.
 
     Parameters
     ----------
     training, others
         The two sets of rows.
-    samples
-        Those of the other rows.
+    trained_samples, samples
+        The samples of each.
     roles
         What the columns of the training rows are for.
     sites
@@ -43,12 +50,12 @@ def relate_others(
     trained = f"not {names[0]}" if condition.negated else encode(first.cells[condition.column])[1][0]
 
     people, shared = _participants(table, training, others, roles), {}
+    runs = np.array(table.lines) if roles.events else grouping.table_runs(table, roles.participant, None)
     if people is not None and np.ptp(people[: len(first)]) > 0:
         shared[PARTICIPANT] = people
     else:
         if people is not None and people[0] in people[len(first) :]:
             log.notes.append("The training rows are one participant's, so other runs of theirs count as new.")
-        runs = np.array(table.lines) if roles.events else grouping.table_runs(table, roles.participant, None)
         if runs is not None and training.runs is not None:
             shared[RUN] = runs
     if roles.groups is not None:
@@ -76,7 +83,23 @@ def relate_others(
         () if roles.events or grouping.repeats(people) else grouping.repeating_columns(table, free),
         tuple(indicators(table, at) for at in design),
         combine(np.zeros(len(table)), *dividing),
+        runs,
+        _labels_are_paired(training, others, trained_samples, samples) if roles.events else None,
     )
+
+
+def _labels_are_paired(training: Selection, others: Selection, *samples: Samples) -> bool:
+    """Whether, in the runs that hold both, the other samples' labels follow those of training ones nearby."""
+    courses: dict[tuple[str, ...], list[Floats]] = {}
+    times = {}
+    for chosen, own in zip((training, others), samples, strict=True):
+        for source, seconds in zip(chosen.images[0].sources, chosen.times, strict=True):
+            weights = np.eye(len(seconds)) if source.beta_weights is None else source.beta_weights
+            contrast = label_contrasts(own.target[list(source.rows)], len(own.classes))
+            courses.setdefault(source.paths, []).append(weights[list(source.volumes or ())].T @ contrast)
+            times[source.paths] = seconds
+    both = [run for run, pair in courses.items() if len(pair) == 2]
+    return share_noise([courses[run] for run in both], [times[run] for run in both])
 
 
 def _participants(table: Table, training: Selection, others: Selection, roles: Roles) -> Ints | None:

@@ -21,7 +21,8 @@ from nipype_pronto.io.study.conditions import choose_rows
 from nipype_pronto.io.study.locate import PathPattern, pattern_columns
 from nipype_pronto.io.study.others import relate_others
 from nipype_pronto.io.study.roles import ModelNeeds, Request, Roles, assign_roles
-from nipype_pronto.io.study.selection import Selection, left_out_rows, select_rows, select_volumes
+from nipype_pronto.io.study.run_selection import select_volumes
+from nipype_pronto.io.study.selection import Selection, left_out_rows, select_rows
 from nipype_pronto.io.study.sites import indicators, site_column
 from nipype_pronto.io.study.sources import ModalitySource
 from nipype_pronto.io.study.tables import read_table
@@ -137,17 +138,22 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
     log = ReadingLog()
     roles = assign_roles(table, request, images, log)
     table = _without_codes(table, roles, request)
-    choice = choose_rows(table, roles.where, roles.train_on, log)
+    choice = choose_rows(table, *roles.conditions(of_events=False), log)
     study, chosen = _read_rows(table, choice.analysed, roles, request, log)
     sites = None if request.trained else site_column(chosen.table, roles, study.samples)
     study = replace(study, sites=None if sites is None else indicators(chosen.table, sites))
     left_out = [*study.left_out, *left_out_rows(table, roles, choice.reasons)]
     if roles.train_on:
-        cohort, rest = _read_others(table, choice.others, roles, study)
+        # If the events say what is trained on, any run may hold both kinds of sample.
+        within_runs = roles.train_on.column in roles.event_columns
+        cohort, rest = _read_others(table, choice.analysed if within_runs else choice.others, roles, study)
         log.notes += [f"Other rows: {note}" for note in cohort.notes if note not in study.notes]
-        others = relate_others(chosen, rest, cohort.samples, roles, sites, log)
+        others = relate_others(chosen, rest, study.samples, cohort.samples, roles, sites, log)
         study = replace(study, others=others, other_modalities=cohort.modalities)
-        left_out += cohort.left_out
+        # A run that serves only one of the two is not left out.
+        used = {*chosen.table.lines, *rest.table.lines}
+        by_row = {one["row"]: one for one in (*cohort.left_out, *left_out)}
+        left_out = [one for row, one in by_row.items() if row not in used]
     return replace(
         study, left_out=tuple(sorted(left_out, key=lambda one: one["row"])), notes=tuple(log.notes)
     )
@@ -198,7 +204,8 @@ def _without_codes(table: Table, roles: Roles, request: Request) -> Table:
     """The table with n/a for the codes of --missing. A participant or a file may be called 999."""
     declared = request.columns.missing
     if not request.trained:
-        missing.check_columns(table, declared, request.columns.target)
+        elsewhere = (request.columns.target or "", *(one.name for one in roles.event_columns.values()))
+        missing.check_columns(table, declared, elsewhere)
     used = {roles.target, *roles.needed()} - {roles.participant, *roles.file_columns()}
     return missing.blank_codes(table, declared, [at for at in used if at is not None])
 

@@ -37,6 +37,14 @@ class Request:
     trained: ModelNeeds | None = None
 
 
+@dataclass(frozen=True)
+class EventColumn:
+    """A column that is looked for in the events files, as the table of runs lacks it."""
+
+    name: str
+    option: str
+
+
 @dataclass
 class Roles:
     """Positions of columns, by use. With events, the target is not in the table."""
@@ -56,6 +64,8 @@ class Roles:
     features: dict[str, list[int]] = field(default_factory=dict)
     images: dict[str, PathPattern] = field(default_factory=dict)
     events: PathPattern = ()
+    event_columns: dict[int, EventColumn] = field(default_factory=dict)
+    """By the position that each has once the samples' table is extended by them."""
     where: list[Condition] = field(default_factory=list)
     train_on: Condition | None = None
     only_predicts: bool = False
@@ -67,18 +77,24 @@ class Roles:
             list(dict.fromkeys([*some, column])) for some in (self.confounds, self.strata)
         )
 
+    def conditions(self, *, of_events: bool) -> tuple[list[Condition], Condition | None]:
+        """The --where and --train-on that are about the events' columns, or about the table's own."""
+        where = [one for one in self.where if (one.column in self.event_columns) == of_events]
+        applies = self.train_on and (self.train_on.column in self.event_columns) == of_events
+        return where, self.train_on if applies else None
+
     def file_columns(self) -> list[int]:
         """The columns that go into paths."""
         return pattern_columns(*self.images.values(), self.events)
 
     def needed(self) -> list[int]:
-        """The columns, apart from the target, in which a row must have a value."""
+        """The table's own columns, apart from the target, in which a row must have a value."""
         design = () if self.only_predicts else (self.groups, *self.strata)
         single = (self.participant, self.folds, self.weights, self.controls)
         conditions = [one.column for one in (*self.where, self.train_on) if one]
         features = [at for columns in self.features.values() for at in columns]
         used = (*single, *design, *self.confounds, *self.ipw, *self.file_columns(), *features, *conditions)
-        return list(dict.fromkeys(at for at in used if at is not None))
+        return list(dict.fromkeys(at for at in used if at is not None and at not in self.event_columns))
 
     def free_columns(self, table: Table, target: int | None) -> list[int]:
         """The columns that could be participant ids under another name."""
@@ -104,10 +120,18 @@ def assign_roles(
     def one(name: str | None, use: str) -> int | None:
         return next(iter(several((name,) if name else (), use)), None)
 
+    def of_table_or_events(name: str, option: str) -> int | None:
+        if not task.events or table.find(name) is not None:
+            return one(name, option)
+        known = {name_key(column.name): at for at, column in roles.event_columns.items()}
+        at = known.get(name_key(name), len(table.header) + len(known))
+        roles.event_columns.setdefault(at, EventColumn(name, option))
+        return at
+
     roles = Roles(participant=table.find(*PARTICIPANT_COLUMNS), only_predicts=trained is not None)
-    roles.where = parse_conditions(table, "--where", columns.where, log)
+    roles.where = parse_conditions("--where", columns.where, of_table_or_events, log)
     for condition in parse_conditions(
-        table, "--train-on", [columns.train_on] if columns.train_on else [], log
+        "--train-on", [columns.train_on] if columns.train_on else [], of_table_or_events, log
     ):
         roles.train_on = condition
     has_features = trained.features if trained else columns.features
@@ -150,7 +174,8 @@ def assign_roles(
         log.problems.append("--classes is for classification, but the machine predicts a number. Drop one.")
     roles.target = None if task.events else one(columns.target, "--target")
     roles.groups = one(columns.groups, "--groups")
-    roles.folds = one(request.fold_column, "--folds")
+    if request.fold_column:
+        roles.folds = of_table_or_events(request.fold_column, "--folds")
     roles.weights = one(columns.sample_weights, "--sample-weights")
     roles.strata = several(columns.strata, "--strata")
     measured = {lesion_volume.COLUMN} if table.find(lesion_volume.COLUMN) is None else set()

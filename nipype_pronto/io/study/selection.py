@@ -1,4 +1,4 @@
-"""Which rows, or which volumes of their runs, become samples, and in which files they are."""
+"""Which rows become samples, and in which files they are."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Ints
+from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.groups import sorted_codes
 from nipype_pronto.core.data.samples import RowOrder
 from nipype_pronto.errors import InputError, collecting, raise_problems
-from nipype_pronto.io.bids.events import Run, read_runs
 from nipype_pronto.io.bids.timing import read_timing
 from nipype_pronto.io.spaces import count_volumes
 from nipype_pronto.io.spaces.connectome import may_be_series
-from nipype_pronto.io.study.beta_blocks import beta_blocks
 from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, ReadingLog, Table, encode, listing, recode
 from nipype_pronto.io.study.grouping import label_blocks, participant_codes, run_column, table_runs
-from nipype_pronto.io.study.locate import PathPattern, Paths, locate, pattern_columns
+from nipype_pronto.io.study.locate import PathPattern, locate, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 from nipype_pronto.io.study.targets import check_asked_classes
@@ -41,6 +39,8 @@ class Selection:
     runs: Ints | None
     """(N,) codes, if a column or the events name runs."""
     order: RowOrder
+    times: tuple[Floats, ...] = ()
+    """With events, when the volumes of each file of a modality were taken."""
 
 
 def select_rows(whole: Table, offered: Ints, roles: Roles, request: Request, log: ReadingLog) -> Selection:
@@ -49,18 +49,18 @@ def select_rows(whole: Table, offered: Ints, roles: Roles, request: Request, log
     runs = table_runs(table, roles.participant, roles.target)
     run = None if runs is None or request.trained else run_column(table)
     target = None if request.trained else roles.target
-    reasons = _incomplete_rows(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
+    reasons = incomplete_rows(table, [at for at in (target, *roles.needed(), run) if at is not None], roles)
     if roles.participant is not None:
         ids = table.cells[roles.participant]
         reasons |= {row: "a summary row" for row, one in enumerate(ids) if one.casefold() in _SUMMARIES}
     if target is not None:
         labelled = ~table.missing(target)
-        wanted = _in_classes(table, target, labelled, request.columns.classes, log)
+        wanted = in_classes(table, target, labelled, request.columns.classes, log)
         for row in np.flatnonzero(labelled & ~wanted).tolist():
             reasons[row] = f"{table.header[target]} is not in --classes"
         if not request.regression:
             _check_classes_remain(table, target, np.flatnonzero(wanted), reasons)
-    rows = _remaining(table, reasons, log)
+    rows = remaining_rows(table, reasons, log)
     kept = table.take(rows)
     images = [
         ModalitySource(name, _sources(kept, pattern, offered[rows], len(whole), log))
@@ -115,82 +115,7 @@ def _row_order(
     return RowOrder(runs, rows, label_blocks(runs, (np.diff(rows) - 1) * tr, labels), expected)
 
 
-def select_volumes(whole: Table, offered: Ints, roles: Roles, request: Request, log: ReadingLog) -> Selection:
-    """Make a sample of each volume or beta of a chosen condition, in the complete `offered` runs."""
-    table = whole.take(offered)
-    reasons = _incomplete_rows(table, roles.needed(), roles)
-    rows = _remaining(table, reasons, log)
-    kept, name, training = table.take(rows), request.columns.target, request.trained is None
-    files = [locate(kept, pattern, log) for pattern in roles.images.values()]
-    runs = read_runs(kept, files, roles.events, request, log)
-    run_of = np.repeat(np.arange(len(runs)), [len(run.volumes) for run in runs])
-    volumes = np.concatenate([run.volumes for run in runs])
-    labels = tuple(label for run in runs for label in run.labels)
-    expanded, target = kept.take(run_of), len(kept.header)
-    expanded = replace(expanded, header=(*kept.header, name or ""), cells=(*expanded.cells, labels))
-    wanted = np.ones(len(labels), bool)
-    if training:
-        wanted = _in_classes(expanded, target, ~expanded.missing(target), request.columns.classes, log)
-    if not wanted.any():
-        raise InputError(f"No event has a value for {name!r}. Check --target.")
-    censored = wanted & np.concatenate([run.censored for run in runs])
-    _note_censored(censored, wanted, bool(request.task.betas), log)
-    names, usable = np.array(labels), wanted & ~censored
-    if request.task.betas:
-        blocks = beta_blocks(runs, run_of[usable], volumes[usable], names[usable].tolist(), request, log)
-        positions = np.concatenate(
-            [run.timing.times.searchsorted(run.betas.onsets) for run in runs if run.betas]
-        )
-    else:
-        # Blocks are formed before censoring, so that it splits none.
-        starts = np.concatenate([run.timing.times[run.volumes] for run in runs])[wanted]
-        ends = starts + np.array([run.timing.tr for run in runs])[run_of[wanted]]
-        blocks = label_blocks(run_of[wanted], starts[1:] - ends[:-1], names[wanted].tolist())
-        blocks, positions = blocks[~censored[wanted]], volumes
-    run_of, volumes, positions = run_of[usable], volumes[usable], positions[usable]
-    held = {run: np.flatnonzero(run_of == run) for run in np.unique(run_of).tolist()}
-    reasons |= {
-        int(row): "no volume of a chosen condition" for run, row in enumerate(rows) if run not in held
-    }
-    images = [
-        ModalitySource(
-            modality,
-            tuple(
-                _run_file(paths[run], at, volumes[at], runs[run], request.task.zscore)
-                for run, at in held.items()
-            ),
-        )
-        for modality, paths in zip(roles.images, files, strict=True)
-    ]
-    log.notes.append(f"{len(volumes)} {images[0].sources[0].unit}s from {len(held)} runs are used.")
-    samples = expanded.take(np.flatnonzero(usable))
-    left_out = left_out_rows(whole, roles, {int(offered[row]): why for row, why in reasons.items()})
-    order = RowOrder(sorted_codes(run_of), positions, sorted_codes(blocks), expected=True, certain=True)
-    return Selection(samples, target, images, left_out, order.runs, order)
-
-
-def _run_file(paths: Paths, rows: Ints, volumes: Ints, run: Run, zscore: bool) -> SampleFile:
-    weights = run.betas.weights if run.betas else None
-    return SampleFile(paths, tuple(rows.tolist()), tuple(volumes.tolist()), run.nuisance, zscore, weights)
-
-
-def _note_censored(censored: Bools, wanted: Bools, betas: bool, log: ReadingLog) -> None:
-    cause = (
-        "their events coincide with others, with flagged volumes or with the end of the run"
-        if betas
-        else "a regressor such as motion_outlier removes all of their signal"
-    )
-    if censored.sum() == wanted.sum():
-        raise InputError(
-            f"No beta can be estimated, as {cause}. Check the events and --run-confounds."
-            if betas
-            else "--run-confounds flags every volume of the chosen conditions. Choose fewer."
-        )
-    if censored.any():
-        log.notes.append(f"{censored.sum()} {'betas' if betas else 'volumes'} are dropped because {cause}.")
-
-
-def _incomplete_rows(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
+def incomplete_rows(table: Table, columns: Sequence[int], roles: Roles) -> dict[int, str]:
     """The reason to leave out each row that lacks a value in these columns."""
     paths = {pattern[0] for pattern in roles.images.values() if len(pattern) == 1}
     gaps: dict[int, list[str]] = {}
@@ -203,7 +128,7 @@ def _incomplete_rows(table: Table, columns: Sequence[int], roles: Roles) -> dict
     return {row: f"no value for {listing(names, 3)}" for row, names in gaps.items()}
 
 
-def _in_classes(table: Table, target: int, labelled: Bools, asked: Sequence[str], log: ReadingLog) -> Bools:
+def in_classes(table: Table, target: int, labelled: Bools, asked: Sequence[str], log: ReadingLog) -> Bools:
     """Which rows have a label that is among --classes, if that is given."""
     if not asked:
         return labelled
@@ -231,7 +156,7 @@ def _check_classes_remain(table: Table, target: int, rows: Ints, reasons: dict[i
     )
 
 
-def _remaining(table: Table, reasons: dict[int, str], log: ReadingLog) -> Ints:
+def remaining_rows(table: Table, reasons: dict[int, str], log: ReadingLog) -> Ints:
     why = _commonest(list(reasons.values()))
     if len(reasons) == len(table):
         raise InputError(
