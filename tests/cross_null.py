@@ -21,18 +21,18 @@ from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.io.study.reading import read_study
 from nipype_pronto.settings import TableSettings, TaskSettings
 
-# The betas, the order, and which phases have a pattern: 0 for none, and one number for one pattern.
+# The betas, the order, each phase's pattern (0 for none), and its size.
 DESIGNS = [
-    (None, "blocks", (0, 0)),
-    (None, "paired", (0, 0)),
-    ("trial", "random", (0, 0)),
-    ("trial", "paired", (0, 0)),
-    ("run", "random", (0, 0)),
-    ("trial", "random", (1, 0)),
-    ("trial", "random", (0, 1)),
-    ("trial", "random", (1, 2)),
-    ("trial", "random", (1, 1)),
-    ("run", "random", (1, 1)),
+    (None, "blocks", (0, 0), 1),
+    (None, "paired", (0, 0), 1),
+    ("trial", "random", (0, 0), 1),
+    ("trial", "paired", (0, 0), 1),
+    ("run", "random", (0, 0), 1),
+    ("trial", "random", (1, 0), 1),
+    ("trial", "random", (0, 1), 5),
+    ("trial", "random", (1, 2), 5),
+    ("trial", "random", (1, 1), 1),
+    ("run", "random", (1, 1), 3),
 ]
 
 
@@ -74,7 +74,7 @@ def features(modality, noise):
 
 
 def pvalues(study, noise, patterns, rng, seed, size=1):
-    """Of the balanced accuracy: the product's, and that from shuffles of the test labels alone."""
+    """`pvalues_of` the noise, with each phase's pattern added."""
     X, other_X = (features(one[0], noise) for one in (study.modalities, study.other_modalities))
     # No pattern, and two that are orthogonal.
     directions = np.linalg.qr(rng.normal(size=(X.shape[1], 3)))[0].T * [[0], [1], [1]] * X.std() * size
@@ -82,10 +82,15 @@ def pvalues(study, noise, patterns, rng, seed, size=1):
         (X, other_X), (study.samples, study.others.samples), patterns, strict=True
     ):
         values += np.outer(2 * samples.target - 1, directions[pattern]) * (X.shape[1] / len(X)) ** 0.25
+    return pvalues_of(study, X, other_X, seed)
+
+
+def pvalues_of(study, X, other_X, seed, time_series=True):
+    """Of the balanced accuracy: the product's, and that from shuffles of the test labels alone."""
     analysis = analysis_of(X, study.samples).with_options(permutations=39, seed=seed)
     stacked = [stack_modality(one, other_X - one.features.mean) for one in analysis.modalities]
     folds = make_folds(analysis.samples, analysis.validation)
-    others = apply_to_others(analysis, folds, study.others, stacked, time_series=True)
+    others = apply_to_others(analysis, folds, study.others, stacked, time_series=time_series)
     return [
         describe_others(analysis, one)["score_pvalues"]["balanced_accuracy"]
         for one in (others, replace(others, retrained={}))
@@ -95,15 +100,15 @@ def pvalues(study, noise, patterns, rng, seed, size=1):
 def main(studies, haxby=None):
     noises = {"simulated": simulated_noise} | ({"Haxby": haxby_noise(haxby)} if haxby else {})
     with TemporaryDirectory() as folder:
-        for betas, order, patterns in DESIGNS:
+        for betas, order, patterns, size in DESIGNS:
             rng, found = np.random.default_rng(0), {name: [] for name in noises}
             for seed in range(int(studies)):
                 if seed % 10 == 0:
                     study = design(Path(folder), betas, order, rng)
                 for name, noise in noises.items():
-                    found[name].append(pvalues(study, noise(rng), patterns, rng, seed))
+                    found[name].append(pvalues(study, noise(rng), patterns, rng, seed, size))
             rates = {name: np.mean(np.array(p) <= 0.05, axis=0).tolist() for name, p in found.items()}
-            print(betas, order, patterns, rates, flush=True)
+            print(betas, order, patterns, size, rates, flush=True)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def expectations(model: SavedModel) -> ModelNeeds:
     """What the model needs of a new table."""
     confounds = {name: tuple(levels) for name, levels in model.reading.confounds.items()}
     features = {one.name: one.columns for one in model.modalities if one.columns}
-    return ModelNeeds(tuple(model.reading.classes), confounds, features)
+    return ModelNeeds(tuple(model.reading.classes), confounds, features, model.reading.class_names)
 
 
 def read_cohort(model: SavedModel, table: Path, options: dict[str, Any]) -> Study:
@@ -193,7 +193,7 @@ def write_predictions(
 
     `inputs` are the files beside the images that must not be replaced.
     """
-    check_inputs_stay(out_dir, [*inputs, *sample_files(study.modalities)])
+    check_inputs_stay(out_dir, [*inputs, *study.request.columns.join, *sample_files(study.modalities)])
     if (out_dir / "model" / "model.json").exists():
         raise InputError(
             f"{out_dir} holds a trained model, which predictions would replace. Choose another --out."

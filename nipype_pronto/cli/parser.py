@@ -49,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("table", type=Path, metavar="TABLE", help="the new samples; labels are optional")
     predict.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the predictions")
     reading = predict.add_argument_group("where the new table differs from the training table")
-    _add_settings(reading, TableSettings, "target", "image", "where", "groups", "strata", "missing")
+    _add_settings(reading, TableSettings, "target", "image", "join", "where", "groups", "strata", "missing")
     _add_settings(reading, TaskSettings, "events", "tr")
     _add_settings(predict, ValidationSettings, "permutations", "seed")
     predict.add_argument(
@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_run(run: argparse.ArgumentParser) -> None:
     run.usage = "%(prog)s TABLE --target COLUMN --out DIR [options]"
-    run.add_argument("table", type=Path, metavar="TABLE", help="a row per sample: .tsv, .csv or .xlsx")
+    run.add_argument("table", type=Path, metavar="TABLE", help="a row per sample, as text or a workbook")
     run.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
     _add_settings(run.add_argument_group("table"), TableSettings, required="target")
 

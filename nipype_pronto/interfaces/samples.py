@@ -86,12 +86,13 @@ def _outputs(study: Study, folder: Path) -> dict[str, Any]:
     }
 
 
-@with_settings(TableSettings)
+@with_settings(TableSettings, *(name for name in names(TableSettings) if name != "join"))
 @with_settings(TaskSettings)
 @with_settings(ModelSettings, "controls")
 @with_settings(ValidationSettings, "folds")
 class ReadTableInputSpec(InputSpec):
-    table = Location(exists=True, mandatory=True, files=True, desc="a row per sample: .tsv, .csv or .xlsx")
+    table = Location(exists=True, mandatory=True, files=True, desc="a row per sample, as text or a workbook")
+    join = existing_files("more tables, joined by participant")
     regression = traits.Bool(False, usedefault=True, desc="read the target as numbers, not as classes")
     separate_features = traits.Bool(
         False, usedefault=True, desc="make a modality of each pattern in `features`, for MKL"
@@ -105,6 +106,8 @@ class ReadTable(Interface):
     ----------
     table : path
         A row per sample.
+    join : list of paths
+        More tables, joined to it by participant.
     target : str
         The column to predict.
     regression : bool
@@ -133,8 +136,8 @@ class ReadTable(Interface):
     _always_run = True
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
-        if Path(given["table"]) == folder / SAMPLES_FILE:
-            check_outside([folder / "samples"], [given["table"]])
+        if folder / SAMPLES_FILE in map(Path, tables := self.inputs.paths("files")):
+            check_outside([folder / "samples"], tables)
         return _outputs(read_samples_table(given), folder)
 
 

@@ -6,7 +6,7 @@ import nibabel as nb
 import numpy as np
 import pandas as pd
 import pytest
-from cross_null import design, pvalues
+from cross_null import design, pvalues, pvalues_of
 from fmri_studies import SHAPE, TR, save_series
 from scipy.signal import detrend
 from sklearn.svm import SVC
@@ -184,3 +184,20 @@ def test_a_model_of_one_person_knows_its_scans_under_any_name(folder, results):
 
     (folder / "people.csv").write_text("participant_id,image,events\np,0.nii,0.tsv\nq,1.nii,1.tsv\n")
     assert training_scans(read(folder, table="people.csv"), model.modalities[0].space) is None
+
+
+def test_labels_that_share_noise_between_two_tables_of_betas_hold_the_rate(tmp_path):
+    """Each person's two tasks have the same noise, which no events show."""
+    rows = [f"{n // 4},{'ab'[n % 2]},{n // 2 % 2},{n}" for n in range(48)]
+    (tmp_path / "t.csv").write_text("\n".join(["id,kind,task,x", *rows]))
+    columns = TableSettings(target="kind", features=("x",), train_on="task=0")
+    study, rng = (
+        read_study(tmp_path / "t.csv", columns, TaskSettings(), regression=False),
+        np.random.default_rng(0),
+    )
+    found = []
+    for seed in range(20):
+        X = rng.normal(size=(24, 5))
+        found.append(pvalues_of(study, X, X + 0.1 * rng.normal(size=X.shape), seed, time_series=False))
+    ours, test_labels_alone = np.sum(np.array(found) <= 0.05, axis=0)
+    assert ours <= 2 and ours < test_labels_alone

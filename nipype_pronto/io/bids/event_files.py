@@ -10,6 +10,7 @@ from nipype_pronto.core.data.groups import combine
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.bids.timing import Timing
 from nipype_pronto.io.study.cells import Table, encode, listing
+from nipype_pronto.io.study.class_names import renamed
 from nipype_pronto.io.study.missing import blank_codes
 from nipype_pronto.io.study.roles import EventColumn, Request
 from nipype_pronto.io.study.tables import read_table
@@ -24,8 +25,12 @@ class Events:
     """(E,) in seconds, like the onsets."""
     labels: list[str]
     """Empty for an event that has none."""
+    codes: list[str]
+    """The labels as the file spells them, before --classes names any."""
     cells: tuple[list[str], ...]
     """Their values in each column that --where, --train-on or --folds names, empty where missing."""
+    n_untimed: int
+    """How many more the file lists with an onset of n/a."""
 
     @property
     def conditions(self) -> Ints:
@@ -57,9 +62,14 @@ def read_events(path: str, timing: Timing, columns: Sequence[EventColumn], reque
         for one in columns
         if table.find(one.name) is None
     )
+    # BIDS allows an unknown onset, as of a response that never came.
+    timed = np.flatnonzero(~table.missing(table.column("onset")))
+    if not len(timed):
+        raise InputError(f"{path} gives no event an onset. Fill them in, or leave the run out.")
+    n_untimed, table = len(table) - len(timed), table.take(timed)
     cells = tuple(_values(table, table.column(one.name), request) for one in columns)
-    labels = _labels(table, request)
-    return Events(*_times(table, timing), labels, cells)
+    codes = _labels(table, request)
+    return Events(*_times(table, timing), renamed(codes, request.class_names(codes)), codes, cells, n_untimed)
 
 
 def _values(table: Table, column: int, request: Request) -> list[str]:
@@ -88,7 +98,6 @@ def _times(events: Table, timing: Timing) -> tuple[Floats, Floats]:
     onsets, durations = (events.checked_numbers(events.column(n), problems) for n in ("onset", "duration"))
     seconds = timing.seconds
     faults = {
-        "the onset is missing. Give it, or delete the row.": events.missing(events.column("onset")),
         "the duration is negative. Correct it.": durations < 0,
         f"the event lies outside the run, which lasts {seconds:g} s ({timing.n_volumes} volumes of "
         f"{timing.tr:g} s). Check the TR and that times are in seconds; if the run was cut short, delete "

@@ -16,7 +16,7 @@ from nipype_pronto.io.bids.event_files import Events, read_events
 from nipype_pronto.io.bids.run_regressors import drift, find_confounds_file, read_run_confounds
 from nipype_pronto.io.bids.timing import Timing, read_timing
 from nipype_pronto.io.spaces import count_volumes
-from nipype_pronto.io.study.cells import ReadingLog, Table, listing
+from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, recode
 from nipype_pronto.io.study.locate import Paths, locate, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.settings import TaskSettings
@@ -90,6 +90,7 @@ def read_runs(
     raise_problems(
         f"--run-confounds {p!r} matches no column in any run." for p in task.run_confounds if p not in matched
     )
+    dropped["untimed"] = sum(run.events.n_untimed for run in runs)
     _describe(task, [run.timing for run in runs], dropped, log.notes)
     if not any(len(run.volumes) for run in runs):
         raise InputError(" ".join([f"No volume belongs to just one {target!r}.", *log.notes]))
@@ -109,6 +110,18 @@ def _label_volumes(events: Events, timing: Timing, delay: float, dropped: Counte
     dropped["outside"] += int(np.sum(spans[:, 0] == spans[:, 1]))
     volumes = np.flatnonzero(owner >= 0)
     return volumes, first_rows(codes)[owner[volumes]]
+
+
+def overlapping_labels(runs: Sequence[Run], label: str, delay: float) -> tuple[str, ...]:
+    """The labels of the other conditions that claim volumes of this label's events."""
+    found = []
+    for run in runs:
+        events, codes = run.events, run.events.conditions
+        starts, ends = _spans(events.onsets + delay, events.durations, run.timing).T
+        for own in np.flatnonzero(recode(events.labels, [label]) == 0):
+            overlap = np.maximum(starts, starts[own]) < np.minimum(ends, ends[own])
+            found += [events.labels[other] for other in np.flatnonzero(overlap & (codes != codes[own]))]
+    return encode(list(filter(None, found)))[1]
 
 
 def _spans(onsets: Floats, durations: Floats, timing: Timing) -> Ints:
@@ -137,6 +150,8 @@ def _describe(task: TaskSettings, timings: Sequence[Timing], dropped: Counter[st
         notes.append(f"Removed from each run: its mean, {listing(removed, 30)}.")
     if task.zscore:
         notes.append("Each feature's time series is z-scored within its run.")
+    if dropped["untimed"]:
+        notes.append(f"{dropped['untimed']} events are ignored because their onset is n/a.")
     if dropped["contested"]:
         notes.append(f"{dropped['contested']} volumes are dropped because two conditions claim them.")
     if dropped["outside"]:

@@ -55,6 +55,8 @@ class Reading:
     """The confound that holds the sites. Formats 1 and 2 have none."""
     scans: list[str] | None = None
     """Checksums of the training scans, which a model of one person goes by in place of `participants`."""
+    class_names: dict[str, str] = field(default_factory=dict)
+    """The class that each code in the table stands for."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ Modules
 -------
 tables, lists
     The two routes: a text file or workbook, and Python lists. `tables` also writes result tables.
+workbooks, joining, scan_names
+    Sheets as text; `read_sample_table`, with the tables of --join; whose scan a name is.
 cells
     Typed columns: numbers, labels and missing values.
 reading
@@ -16,8 +18,9 @@ conditions, others
     The rows that --where and --train-on choose, and how the other rows relate to them.
 locate, hemispheres, sources
     From patterns and `{hemi}` to files, and the records that say where features are.
-targets, covariates, grouping, missing
-    Classes; confounds, weights and features; participants, runs and groups; codes such as -9999.
+targets, class_names, covariates, grouping, missing
+    Classes, and names for their codes; confounds, weights and features; participants, runs and groups;
+    codes such as -9999.
 beta_blocks
     Which betas of a run move together in shuffles.
 sites

@@ -102,6 +102,16 @@ def _parse_column(cells: Sequence[str], marks: str) -> Floats:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The file that a joined column comes from."""
+
+    name: str
+    folder: Path
+    lines: Ints
+    """(N,): the line there of each row, or 0 where it has none."""
+
+
+@dataclass(frozen=True)
 class Table:
     """Named columns of N rows. A column has `cells`, which serve as labels, and `numbers`.
 
@@ -121,6 +131,10 @@ class Table:
     """The decimal marks in use."""
     values: dict[int, Floats] = field(default_factory=dict, compare=False)
     """(N,) numbers by column: as Python gave them, or parsed from a file's cells when first needed."""
+    origins: dict[int, Origin] = field(default_factory=dict, compare=False)
+    """Those of the columns that were joined to it."""
+    notes: tuple[str, ...] = ()
+    """What a user should know of how it was read."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -179,7 +193,9 @@ class Table:
             return self
         cells = tuple(tuple(map(column.__getitem__, chosen)) for column in self.cells)
         values = {column: numbers[rows] for column, numbers in self.values.items()}
-        return replace(self, cells=cells, lines=tuple(self.lines[row] for row in chosen), values=values)
+        origins = {column: replace(one, lines=one.lines[rows]) for column, one in self.origins.items()}
+        lines = tuple(self.lines[row] for row in chosen)
+        return replace(self, cells=cells, lines=lines, values=values, origins=origins)
 
     def blank(self, gaps: Mapping[int, Bools]) -> "Table":
         """The table with missing values where `gaps`, (N,) for some columns, is true."""
@@ -191,9 +207,15 @@ class Table:
             values[column] = np.where(rows, np.nan, self.numbers(column))
         return replace(self, cells=tuple(cells), values=values)
 
-    def where(self, row: int | np.integer) -> str:
-        """The file and line of a row, for a message."""
-        return f"{self.name}, row {self.lines[row]}"
+    def origin(self, column: int | None) -> Origin:
+        """The file that holds a column's cells."""
+        joined = None if column is None else self.origins.get(column)
+        return joined or Origin(self.name, self.folder, np.array(self.lines))
+
+    def where(self, row: int | np.integer, column: int | None = None) -> str:
+        """The file and line of a row, or of one of its cells, for a message."""
+        joined = None if column is None else self.origins.get(column)
+        return f"{joined.name}, row {joined.lines[row]}" if joined else f"{self.name}, row {self.lines[row]}"
 
     def numbers(self, column: int) -> Floats:
         """A new (N,) array of the column's values, with NaN where a cell is not a finite number."""
@@ -222,16 +244,17 @@ class Table:
         """`numbers`, with a problem for the cells that are neither a number nor missing."""
         values, cells = self.numbers(column), self.cells[column]
         unread = np.flatnonzero(np.isnan(values))
-        bad = {self.lines[row]: row for row in unread if cells[row].casefold() not in MISSING_AMONG_NUMBERS}
+        lines = self.origins[column].lines if column in self.origins else self.lines
+        bad = {lines[row]: row for row in unread if cells[row].casefold() not in MISSING_AMONG_NUMBERS}
         if bad:
             first, *others = bad.values()
             if _GROUPED_DIGITS.fullmatch(cells[first]):
                 fix = "Save the table with one decimal mark, a point, and no thousands separators."
             else:
                 fix = f"Write a plain number, or n/a if it is unknown. {fix}".strip()
-            more = listing((f"{self.lines[row]} ({cells[row]!r})" for row in others), 5)
+            more = listing((f"{lines[row]} ({cells[row]!r})" for row in others), 5)
             problems.append(
-                f"{self.where(first)}: {self.header[column]!r} is {listing([repr(cells[first])])}, but must "
-                f"be an unambiguous number{more and f'; likewise in row {more}'}. {fix}"
+                f"{self.where(first, column)}: {self.header[column]!r} is {listing([repr(cells[first])])}, "
+                f"but must be an unambiguous number{more and f'; likewise in row {more}'}. {fix}"
             )
         return values

@@ -86,8 +86,8 @@ def read_weights(table: Table, column: int, log: ReadingLog) -> Floats:
     """(N,) training weights, which must be positive."""
     weights = table.checked_numbers(column, log.problems)
     log.problems += [
-        f"{table.where(row)}: the weight {table.header[column]!r} is {weights[row]:g}, but must be above 0. "
-        "To leave the row out, write n/a."
+        f"{table.where(row, column)}: the weight {table.header[column]!r} is {weights[row]:g}, but must be "
+        "above 0. To leave the row out, write n/a."
         for row in np.flatnonzero(weights <= 0)
     ]
     return weights

@@ -19,6 +19,7 @@ PathPattern = tuple[str | int, ...]
 """The pieces of a path: text, and columns whose cells are filled in. With no column, it is one file."""
 
 _BRACES = re.compile(r"\{([^{}]*)\}")
+_SPM_FRAME = re.compile(r"(.+\.(?:nii|img|hdr)(?:\.gz)?), *([1-9][0-9]{0,8})", re.IGNORECASE)
 _WILDCARD = "\0"
 """Stands for a pattern's `*`, so that one in a cell stays a plain character."""
 
@@ -41,7 +42,8 @@ def parse_images(table: Table, sources: Sequence[str], log: ReadingLog) -> dict[
             column = table.find(source)
             name = _distinctive_word(source, others) if column is None else table.header[column]
             taken.append(name := unique_name(name, taken))
-        patterns[name] = parse_files(table, source, "--image", log)
+        if pattern := parse_files(table, source, "--image", log):
+            patterns[name] = pattern
     return patterns
 
 
@@ -59,9 +61,10 @@ def _distinctive_word(source: str, others: Sequence[str]) -> str:
 
 
 def parse_files(table: Table, source: str, option: str, log: ReadingLog) -> PathPattern:
-    """Interpret a column name, a pattern or a path."""
+    """Interpret a column name, a pattern or a path. It is empty if a column is not there."""
     if (column := table.find(source)) is not None:
         return (column,)
+    known = len(log.problems)
     if not re.search(r"[{./\\]", source):
         log.problems.append(table.lacks(source, option))
     texts = _BRACES.split(source.replace("*", _WILDCARD))
@@ -70,28 +73,47 @@ def parse_files(table: Table, source: str, option: str, log: ReadingLog) -> Path
         if (column := table.find(name)) is None and f"{{{name}}}" != HEMI:
             log.problems.append(table.lacks(name, f"{option} {source}"))
         pieces += [HEMI if column is None else column, text]
-    return tuple(piece for piece in pieces if piece != "")
+    return tuple(piece for piece in pieces if piece != "") if len(log.problems) == known else ()
 
 
 def locate(table: Table, pattern: PathPattern, log: ReadingLog, *, distinct: bool = True) -> list[Paths]:
-    """Each row's files, or the one 4-D file. They must exist and, if `distinct`, be in one row each."""
+    """Each row's whole files, such as runs. They must exist and, if `distinct`, be in one row each."""
+    located = locate_volumes(table, pattern, log, distinct=distinct)
+    log.problems += [
+        f"{table.where(row)}: {paths[0]},{volume + 1} is one volume, but a whole run is needed. Give one row "
+        "for each run, and drop the comma and the number."
+        for row, (paths, volume) in enumerate(located)
+        if volume is not None
+    ]
+    return [paths for paths, _ in located]
+
+
+def locate_volumes(
+    table: Table, pattern: PathPattern, log: ReadingLog, *, distinct: bool = True
+) -> list[tuple[Paths, int | None]]:
+    """Each row's files, or the one 4-D file; and the volume, from 0, that SPM's `file.nii,1` names."""
     names_in, per_row = cache(_names_in), bool(pattern_columns(pattern))
+    # A column of paths in a joined table starts at that table.
+    column = pattern[0] if len(pattern) == 1 and isinstance(pattern[0], int) else None
+    origin = table.origin(column)
     first_row: dict[object, int] = {}
-    located: list[Paths] = []
+    located: list[tuple[Paths, int | None]] = []
     for row in range(len(table) if per_row else 1):
         text = "".join(piece if isinstance(piece, str) else table.cells[piece][row] for piece in pattern)
+        frame = _SPM_FRAME.fullmatch(text)
+        text, volume = (frame[1], int(frame[2]) - 1) if frame else (text, None)
         try:
-            paths = _resolve(table.folder, text, names_in)
+            paths = _resolve(origin.folder, text, names_in)
             for path in paths:
-                if (first := first_row.setdefault(file_identity(path), row)) != row and distinct:
-                    raise InputError(
-                        f"{path} is also the file of row {table.lines[first]}. Keep one of them."
-                    )
+                first = first_row.setdefault((file_identity(path), volume or 0), row)
+                if first != row and distinct:
+                    line = origin.lines[first]
+                    raise InputError(f"{path} is also the file of row {line}. Keep one of them.")
         except InputError as error:
-            place = table.where(row) if per_row else table.name
+            place = table.where(row, column) if per_row else table.name
             log.problems.append(f"{place}: {error}".replace(_WILDCARD, "*"))
-            paths = ()
-        located.append(paths)
+            paths, volume = (), None
+        located.append((paths, volume))
     return located
 
 

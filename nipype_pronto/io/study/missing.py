@@ -108,8 +108,9 @@ def _report(table: Table, column: int, values: Floats, codes: Sequence[float], l
     rows = np.flatnonzero(np.isin(values, codes))
     if len(rows):
         texts = [f"{code:.12g}" for code in np.unique(values[rows])]
+        origin = table.origin(column)
         log.problems.append(
-            f"{table.name}, row {listing(dict.fromkeys(table.lines[row] for row in rows))}: "
+            f"{origin.name}, row {listing(dict.fromkeys(origin.lines[rows].tolist()))}: "
             f"{table.header[column]!r} is {' or '.join(texts)}, which looks like a code for a missing value. "
             f"To leave such rows out, add --missing {' '.join(texts)}. "
             f"If it is real, add --missing {NO_OTHERS}."

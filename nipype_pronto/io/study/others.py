@@ -45,7 +45,7 @@ def relate_others(
     assert roles.train_on is not None
     first, second, condition = training.table, others.table, roles.train_on
     cells = tuple(one + two for one, two in zip(first.cells, second.cells, strict=True))
-    table = replace(first, cells=cells, lines=first.lines + second.lines, values={})
+    table = replace(first, cells=cells, lines=first.lines + second.lines, values={}, origins={})
     codes, names = encode(second.cells[condition.column])
     trained = f"not {names[0]}" if condition.negated else encode(first.cells[condition.column])[1][0]
 
@@ -108,6 +108,6 @@ def _participants(table: Table, training: Selection, others: Selection, roles: R
         return grouping.participant_codes(table.cells[roles.participant])
     for both in zip(training.images, others.images, strict=True):
         if pattern_columns(roles.images[both[0].name]):
-            paths = [source.paths[0] for one in both for source in one.sources for _ in source.rows]
+            paths = [path for one in both for path in one.scan_paths(bool(roles.events))]
             return grouping.participants_in_names(paths, ReadingLog())
     return None

@@ -17,15 +17,17 @@ from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.store.reading import header_problems
 from nipype_pronto.io.study import covariates, grouping, lesion_volume, missing, targets
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, name_key, recode
+from nipype_pronto.io.study.class_names import renamed
 from nipype_pronto.io.study.conditions import choose_rows
+from nipype_pronto.io.study.joining import read_sample_table
 from nipype_pronto.io.study.locate import PathPattern, pattern_columns
 from nipype_pronto.io.study.others import relate_others
 from nipype_pronto.io.study.roles import ModelNeeds, Request, Roles, assign_roles
 from nipype_pronto.io.study.run_selection import select_volumes
+from nipype_pronto.io.study.scan_names import freesurfer_column
 from nipype_pronto.io.study.selection import Selection, left_out_rows, select_rows
 from nipype_pronto.io.study.sites import indicators, site_column
 from nipype_pronto.io.study.sources import ModalitySource
-from nipype_pronto.io.study.tables import read_table
 from nipype_pronto.settings import TableSettings, TaskSettings
 
 __all__ = ["ModelNeeds", "Study", "build_study", "control_class", "read_study"]
@@ -52,6 +54,11 @@ class Study:
     """The samples that --train-on leaves to be predicted."""
     other_modalities: tuple[ModalitySource, ...] = ()
 
+    @property
+    def class_names(self) -> dict[str, str]:
+        """The class that each code in the table stands for, where --classes names codes."""
+        return dict(self.request.class_names(self.samples.classes))
+
 
 def read_study(
     table: Path,
@@ -69,7 +76,7 @@ def read_study(
     Parameters
     ----------
     table
-        A .tsv, .csv or .xlsx file with a row per sample, or with `task.events` per fMRI run.
+        Text or a workbook, with a row per sample, or with `task.events` per fMRI run.
     columns, task
         What the columns are for, and how runs become samples.
     regression
@@ -87,9 +94,8 @@ def read_study(
     -------
     Study
     """
-    names = (columns.target, task.events, *columns.image, *columns.features, "image", "participant_id")
     request = Request(columns, task, regression, fold_column, controls, separate_features, trained)
-    return build_study(read_table(table, filter(None, names)), request)
+    return build_study(read_sample_table(table, columns), request)
 
 
 def control_class(study: Study, controls: str | None) -> int | None:
@@ -111,7 +117,10 @@ def control_class(study: Study, controls: str | None) -> int | None:
         return None
     name, _, value = controls.partition("=")
     spellings = [controls, value] if name_key(name) == name_key(study.target_name) else [controls]
-    if (code := int(recode(spellings, study.samples.classes).max())) < 0:
+    classes = study.samples.classes
+    if (code := int(recode(spellings, classes).max())) < 0:
+        code = int(recode(renamed(spellings, study.class_names), classes).max())
+    if code < 0:
         raise InputError(
             f"--controls is {controls!r}, but must be COLUMN=VALUE for a column other than the target, or "
             f"one of the classes ({listing(study.samples.classes) or 'regression has none'})."
@@ -135,8 +144,19 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
     -------
     Study
     """
-    log = ReadingLog()
+    log = ReadingLog(notes=list(table.notes))
     roles = assign_roles(table, request, images, log)
+    early = list(log.problems)
+    try:
+        return _build(table, roles, request, log)
+    except InputError as error:
+        # A check that cannot go on raises its own problem alone.
+        if early and early[0] not in str(error):
+            raise_problems([*early, str(error)])
+        raise
+
+
+def _build(table: Table, roles: Roles, request: Request, log: ReadingLog) -> Study:
     table = _without_codes(table, roles, request)
     choice = choose_rows(table, *roles.conditions(of_events=False), log)
     study, chosen = _read_rows(table, choice.analysed, roles, request, log)
@@ -162,7 +182,9 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
 def _read_others(table: Table, rows: Ints, roles: Roles, training: Study) -> tuple[Study, Selection]:
     """The rows that are only predicted, read as a saved model's new cohort is."""
     samples = training.samples
-    needs = ModelNeeds(samples.classes, {one.name: one.levels for one in samples.confounds})
+    needs = ModelNeeds(
+        samples.classes, {one.name: one.levels for one in samples.confounds}, {}, training.class_names
+    )
     roles = replace(roles, only_predicts=True, folds=None, weights=None, controls=None, ipw=[])
     try:
         return _read_rows(table, rows, roles, replace(training.request, trained=needs), ReadingLog())
@@ -230,10 +252,12 @@ def _identify(chosen: Selection, roles: Roles, log: ReadingLog) -> tuple[str, tu
         return table.header[roles.participant], ids, grouping.participant_codes(ids)
     for modality in chosen.images:
         if pattern_columns(roles.images[modality.name]) and all(source.paths for source in modality.sources):
-            paths = [source.paths[0] for source in modality.sources for _ in source.rows]
+            paths = modality.scan_paths(bool(roles.events))
             return "image", tuple(grouping.file_ids(paths)), grouping.participants_in_names(paths, log)
     if chosen.images and (volumes := chosen.images[0].sources[0].volumes) and len(volumes) == len(table):
         return chosen.images[0].sources[0].unit, tuple(str(volume + 1) for volume in volumes), None
+    if (names := freesurfer_column(table)) is not None:
+        return table.header[names], table.cells[names], None
     return "row", tuple(map(str, table.lines)), None
 
 

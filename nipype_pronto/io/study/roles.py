@@ -1,11 +1,12 @@
 """What each column of the table is used for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from nipype_pronto.errors import raise_problems
 from nipype_pronto.io.study import lesion_volume
 from nipype_pronto.io.study.cells import ReadingLog, Table, name_key, recode
+from nipype_pronto.io.study.class_names import names_of_codes
 from nipype_pronto.io.study.conditions import Condition, parse_conditions
 from nipype_pronto.io.study.covariates import choose_features, unique_name
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, run_column
@@ -22,6 +23,8 @@ class ModelNeeds:
     """Each confound's levels, which are empty for a numeric one."""
     features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Each feature modality's columns."""
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    """The class that each code stands for."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Request:
     controls: str | None = None
     separate_features: bool = False
     trained: ModelNeeds | None = None
+
+    def class_names(self, labels: Iterable[str]) -> Mapping[str, str]:
+        """The name of each code, by --classes or by the saved model, given the labels that there are."""
+        return self.trained.class_names if self.trained else names_of_codes(self.columns.classes, labels)
 
 
 @dataclass(frozen=True)
@@ -106,8 +113,9 @@ class Roles:
 def assign_roles(
     table: Table, request: Request, images: dict[str, PathPattern] | None, log: ReadingLog
 ) -> Roles:
-    """Find every column that the request names, or raise an error that lists those that are not there.
+    """Find every column that the request names, and add a problem to the log for each that is not there.
 
+    They are raised at once only if the other checks cannot go on without them.
     `images` says where each modality's files are. If it is None, the request's --image says so.
     """
     columns, task, trained = request.columns, request.task, request.trained
@@ -134,12 +142,15 @@ def assign_roles(
         "--train-on", [columns.train_on] if columns.train_on else [], of_table_or_events, log
     ):
         roles.train_on = condition
+    rows_unknown = bool(log.problems)
     has_features = trained.features if trained else columns.features
     sources = columns.image or (() if has_features else ("image",))
     roles.images = parse_images(table, sources, log) if images is None else images
     if task.events:
         roles.events = parse_files(table, task.events, "--events", log)
-        if not roles.images or (len(table) > 1 and not all(map(pattern_columns, roles.images.values()))):
+        if not (sources or roles.images) or (
+            len(table) > 1 and not all(map(pattern_columns, roles.images.values()))
+        ):
             log.problems.append("With --events each row is a run, so --image must be a column or a pattern.")
     else:
         log.problems += [
@@ -203,7 +214,8 @@ def assign_roles(
     reserved |= {at for name in PARTICIPANT_COLUMNS if (at := table.find(name)) is not None}
     chosen = choose_features(table, columns.features, reserved, request.separate_features, log)
     for name, positions in chosen.items():
-        roles.features[unique_name(name, [*roles.features, *roles.images])] = positions
+        if positions:
+            roles.features[unique_name(name, [*roles.features, *roles.images])] = positions
     uses = {
         "--confounds": roles.confounds,
         "--ipw": roles.ipw,
@@ -215,7 +227,9 @@ def assign_roles(
         for option, positions in uses.items()
         if roles.target in positions
     ]
-    raise_problems(log.problems)
+    runs_unknown = task.events and not (roles.events and roles.images and columns.target)
+    if rows_unknown or runs_unknown or (request.regression and columns.classes):
+        raise_problems(log.problems)
     return roles
 
 

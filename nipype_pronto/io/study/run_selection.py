@@ -9,15 +9,17 @@ from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.groups import sorted_codes
 from nipype_pronto.core.data.samples import RowOrder
 from nipype_pronto.errors import InputError, raise_problems
-from nipype_pronto.io.bids.events import Run, read_runs
+from nipype_pronto.io.bids.events import Run, overlapping_labels, read_runs
 from nipype_pronto.io.study.beta_blocks import beta_blocks
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, recode
+from nipype_pronto.io.study.class_names import asked_names
 from nipype_pronto.io.study.conditions import meeting_all, unmatched
 from nipype_pronto.io.study.grouping import SHORTEST_REST, label_blocks
 from nipype_pronto.io.study.locate import Paths, locate
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.selection import (
     Selection,
+    check_classes,
     in_classes,
     incomplete_rows,
     left_out_rows,
@@ -44,6 +46,10 @@ def select_volumes(whole: Table, offered: Ints, roles: Roles, request: Request, 
     run_of = np.repeat(np.arange(len(runs)), [len(run.volumes) for run in runs])
     candidates = events.take(firsts[run_of] + np.concatenate([run.event_of for run in runs]))
     volumes, target = np.concatenate([run.volumes for run in runs]), len(events.header) - 1
+    codes = [code for run in runs for code in run.events.codes if code]
+    check_classes(codes, events.header[target], request, log)
+    if not (request.trained or request.regression):
+        _check_overlap(events, candidates, runs, request, log)
     wanted = _wanted(candidates, roles, request, unit, log)
     censored = wanted & np.concatenate([run.censored for run in runs])
     _note_censored(censored, wanted, bool(request.task.betas), log)
@@ -58,6 +64,8 @@ def select_volumes(whole: Table, offered: Ints, roles: Roles, request: Request, 
         blocks, positions = _volume_blocks(runs, run_of, labels, wanted, request)[usable], volumes
     run_of, volumes, positions = run_of[usable], volumes[usable], positions[usable]
     samples = candidates.take(np.flatnonzero(usable))
+    if not request.trained:
+        _check_classes_remain(events, samples, request, unit)
     if roles.folds is not None and roles.folds in roles.event_columns:
         _check_folds(samples, roles.folds, runs, run_of, volumes, log)
 
@@ -98,12 +106,41 @@ def _check_values(events: Table, roles: Roles, all_runs: bool, log: ReadingLog) 
     log.notes += unmatched(events, where, "event of the chosen runs")
 
 
+def _check_overlap(
+    events: Table, candidates: Table, runs: Sequence[Run], request: Request, log: ReadingLog
+) -> None:
+    """Say why a class that the events list has no volume. It is an error if the analysis needs the class."""
+    asked, target = request.columns.classes, len(events.header) - 1
+    listed = encode(events.take(np.flatnonzero(in_classes(events, target, asked))).cells[target])[1]
+    lost = [name for name, at in zip(listed, recode(listed, candidates.cells[target]), strict=True) if at < 0]
+    messages = [
+        f"Every volume of {name!r} is dropped, because {listing(map(repr, rivals))} claims it too. To ignore "
+        "events that overlap the trials, give n/a as their label or name it in --missing; or use --betas."
+        if (rivals := overlapping_labels(runs, name, request.task.hrf_delay))
+        else f"No volume was taken during the events of {name!r}, once delayed. Check --hrf-delay."
+        for name in lost
+    ]
+    if asked or len(listed) - len(lost) < 2:
+        raise_problems(messages)
+    log.notes += messages
+
+
+def _check_classes_remain(events: Table, samples: Table, request: Request, unit: str) -> None:
+    names = asked_names(request.columns.classes, events.cells[-1])
+    raise_problems(
+        f"--classes names {name!r}, but none of its {unit}s is left to train on. Check --where, --train-on "
+        "and --run-confounds, or leave the class out."
+        for name, at in zip(names, recode(names, samples.cells[-1]), strict=True)
+        if at < 0
+    )
+
+
 def _wanted(candidates: Table, roles: Roles, request: Request, unit: str, log: ReadingLog) -> Bools:
     """Which volumes or betas have a chosen class, and the chosen values in the events' other columns."""
     target = len(candidates.header) - 1
     wanted = np.ones(len(candidates), bool)
     if not request.trained:
-        wanted = in_classes(candidates, target, ~candidates.missing(target), request.columns.classes, log)
+        wanted = in_classes(candidates, target, request.columns.classes)
     if not wanted.any():
         raise InputError(f"No event has a value for {request.columns.target!r}. Check --target.")
 
@@ -125,8 +162,6 @@ def _wanted(candidates: Table, roles: Roles, request: Request, unit: str, log: R
             if roles.only_predicts
             else f"{train_on} chooses no {unit} in use, so there is nothing to train on."
         )
-    if not request.trained:
-        in_classes(candidates, target, wanted, request.columns.classes, log)
     return wanted
 
 

@@ -16,11 +16,11 @@ from nipype_pronto.io.bids.timing import read_timing
 from nipype_pronto.io.spaces import count_volumes
 from nipype_pronto.io.spaces.connectome import may_be_series
 from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, ReadingLog, Table, encode, listing, recode
+from nipype_pronto.io.study.class_names import asked_names, check_asked_classes, renamed
 from nipype_pronto.io.study.grouping import label_blocks, participant_codes, run_column, table_runs
-from nipype_pronto.io.study.locate import PathPattern, locate, pattern_columns
+from nipype_pronto.io.study.locate import PathPattern, Paths, locate_volumes, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
-from nipype_pronto.io.study.targets import check_asked_classes
 from nipype_pronto.settings import TaskSettings
 
 USUAL_TR = 2.5
@@ -46,6 +46,8 @@ class Selection:
 def select_rows(whole: Table, offered: Ints, roles: Roles, request: Request, log: ReadingLog) -> Selection:
     """Make a sample of each of the `offered` rows that is complete and of a chosen class."""
     table = whole.take(offered)
+    if roles.target is not None:
+        table = _with_class_names(table, roles.target, request, log)
     runs = table_runs(table, roles.participant, roles.target)
     run = None if runs is None or request.trained else run_column(table)
     target = None if request.trained else roles.target
@@ -55,7 +57,7 @@ def select_rows(whole: Table, offered: Ints, roles: Roles, request: Request, log
         reasons |= {row: "a summary row" for row, one in enumerate(ids) if one.casefold() in _SUMMARIES}
     if target is not None:
         labelled = ~table.missing(target)
-        wanted = in_classes(table, target, labelled, request.columns.classes, log)
+        wanted = in_classes(table, target, request.columns.classes)
         for row in np.flatnonzero(labelled & ~wanted).tolist():
             reasons[row] = f"{table.header[target]} is not in --classes"
         if not request.regression:
@@ -128,16 +130,29 @@ def incomplete_rows(table: Table, columns: Sequence[int], roles: Roles) -> dict[
     return {row: f"no value for {listing(names, 3)}" for row, names in gaps.items()}
 
 
-def in_classes(table: Table, target: int, labelled: Bools, asked: Sequence[str], log: ReadingLog) -> Bools:
-    """Which rows have a label that is among --classes, if that is given."""
-    if not asked:
-        return labelled
-    labels = table.cells[target]
-    if problems := check_asked_classes(
-        asked, [labels[r] for r in np.flatnonzero(labelled)], table.header[target]
-    ):
+def in_classes(table: Table, target: int, asked: Sequence[str]) -> Bools:
+    """Which rows have a label that is among --classes, if that is given. Codes have their names by now."""
+    labelled, labels = ~table.missing(target), table.cells[target]
+    return labelled & (recode(labels, asked_names(asked, labels)) >= 0) if asked else labelled
+
+
+def check_classes(labels: Sequence[str], column: str, request: Request, log: ReadingLog) -> None:
+    """Refuse --classes that do not suit these labels, with all the problems so far."""
+    asked = () if request.trained else request.columns.classes
+    if asked and (problems := check_asked_classes(asked, labels, column)):
         raise_problems([*log.problems, *problems])
-    return labelled & (recode(labels, asked) >= 0)
+
+
+def _with_class_names(table: Table, target: int, request: Request, log: ReadingLog) -> Table:
+    """The table with names in place of the target's codes."""
+    labels = [
+        "" if gap else cell for cell, gap in zip(table.cells[target], table.missing(target), strict=True)
+    ]
+    check_classes(list(filter(None, labels)), table.header[target], request, log)
+    if not (names := request.class_names(labels)):
+        return table
+    cells = (*table.cells[:target], tuple(renamed(labels, names)), *table.cells[target + 1 :])
+    return replace(table, cells=cells, values={at: one for at, one in table.values.items() if at != target})
 
 
 def _commonest(reasons: Sequence[str]) -> str:
@@ -181,14 +196,31 @@ def _sources(
     kept: Table, pattern: PathPattern, rows: Ints, n_rows: int, log: ReadingLog
 ) -> tuple[SampleFile, ...]:
     """A file for each sample, or one whose volumes follow all `n_rows` rows of the table."""
-    files = locate(kept, pattern, log)
+    located = locate_volumes(kept, pattern, log)
     if pattern_columns(pattern):
-        return tuple(SampleFile(paths, (sample,)) for sample, paths in enumerate(files))
-    for path in files[0]:
+        return _row_files(located)
+    files = located[0][0]  # SPM's file picker names a 4-D file by its first volume.
+    for path in files:
         with collecting(log.problems):
             if (count := count_volumes(path)) != n_rows:
                 raise InputError(
                     f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
                     "Give one row per volume, with n/a as the label of those to leave out."
                 )
-    return (SampleFile(files[0], tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)
+    return (SampleFile(files, tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)
+
+
+def _row_files(located: Sequence[tuple[Paths, int | None]]) -> tuple[SampleFile, ...]:
+    """A file for each row. Rows that name ascending volumes of one file share one pass over it."""
+    sources: list[SampleFile] = []
+    for row, (paths, volume) in enumerate(located):
+        last = sources[-1] if sources and sources[-1].paths == paths else None
+        if last and last.volumes and volume is not None and last.volumes[-1] < volume:
+            sources[-1] = replace(last, rows=(*last.rows, row), volumes=(*last.volumes, volume))
+        else:
+            sources.append(SampleFile(paths, (row,), None if volume is None else (volume,)))
+    for index, source in enumerate(sources):
+        with suppress(InputError):  # The check of all the headers reports it.
+            if source.volumes == (0,) and count_volumes(source.paths[0]) == 1:
+                sources[index] = replace(source, volumes=None)
+    return tuple(sources)

@@ -47,6 +47,14 @@ class ModalitySource:
     def n_samples(self) -> int:
         return sum(len(source.rows) for source in self.sources) if self.values is None else len(self.values)
 
+    def scan_paths(self, whole_runs: bool) -> list[str]:
+        """Each sample's file. Unless its scan is the whole run, a volume follows as in SPM's `file.nii,2`."""
+        return [
+            source.paths[0] + ("" if whole_runs or volume is None else f",{volume + 1}")
+            for source in self.sources
+            for volume in source.volumes or (None,)
+        ]
+
     def labels(self) -> list[str]:
         """What messages call each sample: its file and volume, or for columns a checksum of its values."""
         if self.values is not None:

@@ -6,21 +6,25 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 
 from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, Table, decimal_marks, name_key
+from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS
+from nipype_pronto.io.study.workbooks import WORKBOOKS, unpacked_size, visible_sheets
 
 __all__ = ["Table", "read_table", "read_text", "read_written_table", "write_table"]
 
 MOST_BYTES = 250_000_000
 MOST_CELLS = 30_000_000
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+OTHER_PROGRAMS = {".sav": "SPSS", ".dta": "Stata", ".rds": "R", ".rdata": "R", ".numbers": "Numbers"}
 _TOP_ROWS = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
@@ -29,17 +33,23 @@ Row = tuple[int, list[str]]
 
 
 def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
-    """The text of a user's UTF-8 file."""
+    """The text of a user's file, in UTF-8, UTF-16 or Windows-1252. Lines end in a line feed."""
+    from charset_normalizer import from_bytes
+
     try:
         _check_size(path, path.stat().st_size, most_bytes)
-        text = path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding (in Excel: CSV UTF-8).")
-    return text
+    # A few accents are too little to judge a code page by, so of those that fit, the first listed is taken.
+    fitting = from_bytes(content, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
+    decoded = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it with the UTF-8 encoding "
+            "(in Excel: CSV UTF-8)."
+        )
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_size(path: Path, size: int, most: int) -> None:
@@ -48,35 +58,70 @@ def _check_size(path: Path, size: int, most: int) -> None:
 
 
 def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
-    """Read a tab-, comma- or semicolon-separated file, or an .xlsx workbook.
+    """Read a workbook, or text that is separated by tabs, commas, semicolons or spaces.
 
-    `expect` names columns that may be there, which tells the header from a title and picks the sheet.
+    Parameters
+    ----------
+    path
+        The file.
+    expect
+        Columns that may be there, which tells the header from a title and picks the sheet.
+
+    Returns
+    -------
+    Table
     """
     path, keys = Path(path), {name_key(name) for name in expect}
-    if path.suffix.lower() in (".xls", ".ods", ".sav", ".numbers"):
-        raise InputError(f"{path} is in a format that cannot be read. Save it as .xlsx, CSV or TSV.")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        rows, delimiter = _workbook_rows(path, keys), ""
+    if kind := OTHER_PROGRAMS.get(path.suffix.lower()):
+        raise InputError(
+            f"{path} is in the format of {kind}, which is not read. Export it as .xlsx, CSV or TSV."
+        )
+    if path.suffix.lower() in WORKBOOKS:
+        rows, text, delimiter = _workbook_rows(path, keys), "", ""
     else:
         text = read_text(path)
-        delimiter = max("\t;,", key=lambda delimiter: _delimiter_score(text, delimiter, keys))
+        delimiter = max("\t;, ", key=lambda delimiter: _delimiter_score(text, delimiter, keys))
         rows = _non_empty_rows(path, _text_rows(path, text, delimiter))
     start = _header_row(rows, keys) if rows else 0
     # Files that were joined end to end repeat their header.
     body = [(line, cells) for line, cells in rows[start + 1 :] if cells != rows[start][1]]
     if not body:
         raise InputError(f"{path} has no rows. Expected a header that names the columns, and rows below it.")
-    header_line, header = rows[start]
+    (header_line, header), notes = rows[start], []
+    if text and _has_row_names(rows[start], body, text, delimiter):
+        header = ["", *header]
+        notes.append(
+            f"The header of {path.name} is one short, so each row's first cell is taken as R's row name."
+        )
+    fix = "Name every column, and put quotes round cells that hold the separator."
     raise_problems(
         f"{path}, row {line}: there are {len(cells)} cells, but the header (row {header_line}) names "
-        f"{len(header)}. Name every column, and put quotes round cells that hold the separator."
+        f"{len(header)}. {fix}{' Between spaces, write n/a for an empty cell.' * (delimiter == ' ')}"
         for line, cells in body
-        if len(cells) > len(header)
+        if len(cells) > len(header) or (delimiter == " " and len(cells) < len(header))
     )
     _check_cells(path, len(header) * len(body))
     columns = tuple(zip(*(cells + [""] * (len(header) - len(cells)) for _, cells in body), strict=True))
-    marks = decimal_marks(columns, usual="," if delimiter == ";" else ".")
-    return Table(str(path), path.absolute().parent, tuple(header), columns, tuple(n for n, _ in body), marks)
+    marks, lines = decimal_marks(columns, usual="," if delimiter == ";" else "."), tuple(n for n, _ in body)
+    return Table(str(path), path.absolute().parent, tuple(header), columns, lines, marks, notes=tuple(notes))
+
+
+def _has_row_names(top: Row, body: list[Row], text: str, delimiter: str) -> bool:
+    """Whether R's `write.table` wrote it, whose header has no cell above the names of the rows.
+
+    A last column with no name, or a bare decimal comma in every row, must not pass for that.
+    """
+    (header_line, header), names = top, [cells[0] for _, cells in body]
+    if len(header) < 2 or any(len(cells) != len(header) + 1 for _, cells in body):
+        return False
+    lines = text.split("\n")
+    if len(set(names)) < len(names) or lines[header_line - 1].rstrip(" ").endswith((delimiter, '""')):
+        return False
+    if all(lines[line - 1].startswith('"') for line, _ in (top, *body)):
+        return True
+    if all(map(str.isdecimal, names)):
+        return delimiter != ","
+    return delimiter == "\t" and name_key(header[0]) not in PARTICIPANT_COLUMNS
 
 
 def _check_cells(path: Path, count: int) -> None:
@@ -118,13 +163,17 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
 
 def _delimiter_score(text: str, delimiter: str, keys: set[str]) -> tuple[bool, int]:
     """How well a delimiter suits the top rows: an expected header, then many rows of one width."""
-    lines = islice((line[0] for line in re.finditer(r".+", text) if line[0].strip("\t;, ")), _TOP_ROWS)
+    lines = islice(
+        (line[0].rstrip(" ") for line in re.finditer(r".+", text) if line[0].strip("\t;, ")), _TOP_ROWS
+    )
     try:
         rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return False, -1
     width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
-    return any(len(cells) >= width and _names_any(cells, keys) for cells in rows), count * (width > 1)
+    named = any(len(cells) >= width - (width > 2) and _names_any(cells, keys) for cells in rows)
+    # Spaces also stand within cells, so they separate only where nothing else does.
+    return named, (min(count, 1) if delimiter == " " else count) * (width > 1)
 
 
 def _names_any(cells: list[str], keys: set[str]) -> bool:
@@ -146,30 +195,16 @@ def _header_row(rows: list[Row], keys: set[str]) -> int:
 
 def _workbook_rows(path: Path, keys: set[str]) -> list[Row]:
     """The first visible sheet that names an expected column, or else the first that is filled."""
-    from openpyxl import load_workbook
-
     first: list[Row] = []
-    fix = "Check it, or save as CSV."
-    with reading(path, "a workbook", fix), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        _check_size(path, sum(member.file_size for member in ZipFile(file).infolist()), MOST_BYTES)
-        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
-            if sheet.sheet_state != "visible":
-                continue
-            sheet.reset_dimensions()  # Some programs record a wrong size.
-            rows = _non_empty_rows(path, enumerate(([_cell_text(c) for c in row] for row in sheet.rows), 1))
-            if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
-                return rows
-            first = first or rows
+    with reading(path, "a workbook", "Check it, or save as CSV."), warnings.catch_warnings(action="ignore"):
+        _check_size(path, unpacked_size(path), MOST_BYTES)
+        with closing(visible_sheets(path)) as sheets:
+            for sheet in sheets:
+                rows = _non_empty_rows(path, enumerate(sheet, 1))
+                if any(_names_any(cells, keys) for _, cells in rows[:_TOP_ROWS]):
+                    return rows
+                first = first or rows
     return first
-
-
-def _cell_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # An id that is shown as 007.
-    return "" if value is None else str(value)
 
 
 def write_table(path: str | Path, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, label_key, listing, recode
+from nipype_pronto.io.study.class_names import asked_names
 
 MOST_NUMERIC_CLASSES = 10
 _NEGATIVE_WORDS = frozenset(
@@ -22,6 +23,8 @@ def read_classes(table: Table, column: int, asked: Sequence[str], log: ReadingLo
     name, sizes = table.header[column], np.bincount(codes)
     numeric = all(isinstance(label_key(level), float) for level in levels)
     many = len(levels) > 2 and len(levels) > min(len(codes) / 2, MOST_NUMERIC_CLASSES if numeric else np.inf)
+    may_be_score = numeric and len(levels) > 2 and not asked
+    regress = f" If {name!r} is an ordered score, predict it as a number with --machine krr." * may_be_score
     if len(levels) == 1:
         log.problems.append(
             f"{table.name}: all rows in use have {name!r} = {levels[0]!r}. At least two classes are needed."
@@ -34,12 +37,17 @@ def read_classes(table: Table, column: int, asked: Sequence[str], log: ReadingLo
         )
     else:
         log.problems += [
-            f"{table.where(int(np.argmax(codes == code)))}: class {levels[code]!r} has only this sample, too "
-            "few to train and test on. Correct the label, or choose classes with --classes."
+            f"{table.where(np.argmax(codes == code), column)}: class {levels[code]!r} has only this sample, "
+            f"too few to train and test on. Correct the label, or choose classes with --classes.{regress}"
             for code in np.flatnonzero(sizes == 1)
         ]
     if asked:
-        return tuple(levels[code] for code in recode(asked, levels) if code >= 0)
+        return tuple(levels[code] for code in recode(asked_names(asked, levels), levels) if code >= 0)
+    if may_be_score:
+        log.notes.append(
+            f"The values {listing(levels, 10)} are taken as {len(levels)} classes with no order.{regress} "
+            f"If they are codes, name them: --classes {levels[0]}=NAME {levels[1]}=NAME and so on."
+        )
     if "NA" in levels:
         log.notes.append(f"NA in {name!r} is taken as a class. For a missing label, write n/a.")
     if len(levels) == 2 and (numeric or _is_negative(*levels) > _is_negative(*levels[::-1])):
@@ -51,20 +59,6 @@ def _is_negative(label: str, other: str) -> bool:
     words = re.findall(r"[^\W_]+", label.casefold())
     negations = {prefix + re.sub(r"[\W_]", "", other.casefold()) for prefix in ("non", "not", "no", "un")}
     return bool(_NEGATIVE_WORDS.intersection(words)) or "".join(words) in negations
-
-
-def check_asked_classes(asked: Sequence[str], labels: Sequence[str], name: str) -> list[str]:
-    """The problems with --classes, given all the labels that there are."""
-    problems = []
-    if asked and len({label_key(label) for label in asked}) < max(len(asked), 2):
-        problems.append(f"--classes is {listing(asked)}, but must name two or more classes, each once.")
-    levels = encode(labels)[1]
-    problems += [
-        f"--classes names {label!r}, but no sample has it as its {name!r}. Found: {listing(levels, 12)}."
-        for label, code in zip(asked, recode(asked, levels), strict=True)
-        if code < 0
-    ]
-    return problems
 
 
 def read_numbers(table: Table, column: int, log: ReadingLog, *, training: bool) -> Floats:

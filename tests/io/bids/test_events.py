@@ -81,6 +81,30 @@ def test_volumes_of_two_conditions_are_dropped_even_if_one_is_not_chosen(read):
     assert any("4 volumes are dropped" in note for note in study.notes)
 
 
+def test_a_class_that_loses_every_volume_is_named(read):
+    study = read([*EVENTS, (2, 2, "press")])
+    assert study.samples.classes == ("a", "b")
+    assert any("Every volume of 'press' is dropped, because 'a' claims" in note for note in study.notes)
+
+
+def test_an_event_with_no_onset_is_ignored(read):
+    study = read([("n/a", "n/a", "a"), *EVENTS, ("n/a", 1, "press")])
+    assert first_run(study) == first_run(read())
+    assert "4 events are ignored because their onset is n/a." in study.notes
+
+
+def test_codes_that_share_a_name_are_one_condition(read):
+    events, classes = [(0, 6, 11), (4, 4, 12), (10, 4, 2), (20, 2, 3)], ("2=house", "11=face", "12=face")
+    study = read(events, classes=classes)
+    assert study.samples.classes == ("house", "face")
+    assert first_run(study) == {0: "face", 1: "face", 2: "face", 3: "face", 5: "house", 6: "house"}
+
+
+def test_a_new_cohort_has_the_blocks_of_training(read):
+    events = [(0, 1, "a"), (2, 1, "cue"), (4, 1, "a"), (6, 1, "b")]
+    assert read(events, "p", trained=ModelNeeds(("a", "b"))).samples.blocks.tolist() == [0, 2, 0, 1]
+
+
 def test_neighbouring_trials_of_one_condition_are_one_block_until_a_long_rest(read):
     events = [(0, 2, "a"), (2, 2, "A"), (4, 2, "b"), (8, 2, "n/a"), (14, 2, "b"), (26, 2, "b")]
     assert read(events, "p").samples.blocks.tolist() == [0, 0, 1, 1, 2]
@@ -108,7 +132,14 @@ def test_numbers_as_targets_and_a_new_cohort_without_labels(read):
     [
         ([(0, 6, "a"), (10000, 6000, "b")], {}, "row 3.*in seconds"),
         ([(0, -1, "a"), (10, 6, "b")], {}, "row 2.*negative"),
-        ([("n/a", 1, "a"), (10, 6, "b")], {}, "row 2.*onset is missing"),
+        ([("n/a", 1, "a"), ("n/a", 6, "b")], {}, "gives no event an onset"),
+        (
+            [*EVENTS, (0, 30, "task")],
+            {"classes": ("a", "b")},
+            "volume of 'a' is dropped, because 'task' claims",
+        ),
+        ([*EVENTS, (0, 30, "task")], {}, "volume of 'b' is dropped, because 'task' claims"),
+        ([(0, 6, "a"), (38, 2, "b")], {"hrf_delay": 5}, "No volume was taken during the events of 'b'"),
         ([(0, 6, "a"), (0, 6, "b")], {}, "two conditions"),
         (EVENTS, {"classes": ("a", "z")}, "'z'.*Found: a, b"),
         (EVENTS, {"tr": 3}, "3 s by --tr but 2 s by the header"),

@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import openpyxl
 import pytest
+from workbook_files import save_workbook
 
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study import tables
@@ -44,6 +45,12 @@ def assert_clean(table):
         "Study, final\nsep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("01,NA", "id,group,age\n01,NA"),
         ",id,group,age\n0,001,None,20.5\n1,01,NA,31\n2,1,Zürich,-4.25",
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", "   ").replace("\n", " \n  "),
+        CLEAN.replace(",", ", "),
+        '"id" "group" "age"\n"a" "001" "None" 20.5\n"b" "01" "NA" 31\n"c" "1" "Zürich" -4.25\n',
+        '"id","group","age"\n"1","001","None",20.5\n"2","01","NA",31\n"3","1","Zürich",-4.25\n',
+        "id\tgroup\tage\n1\t001\tNone\t20.5\n2\t01\tNA\t31\n4\t1\tZürich\t-4.25\n",
     ],
 )
 def test_a_file_as_users_save_it_reads_as_the_clean_one(tmp_path, text, expect):
@@ -68,6 +75,34 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(tmp_path):
     table = read_table(tmp_path / "table.xlsx", ["group"])
     assert_clean(table)
     assert table.lines == (4, 5, 6)
+
+
+@pytest.mark.parametrize("ending", ["xls", "ods"])
+def test_older_and_open_workbooks(tmp_path, ending):
+    rows = [
+        ["Title"],
+        [],
+        ["id", "group", "age"],
+        ["001", "None", 20.5],
+        ["01", "NA", 31],
+        [1, "Zürich", -4.25],
+    ]
+    table = read_table(save_workbook(tmp_path / f"t.{ending}", [["Read me"]], rows), ["group"])
+    assert_clean(table)
+    assert table.lines == (4, 5, 6)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["é", "Tromsø", "São Paulo", "mm³ µ", "l’été – €", "Größe"])
+def test_text_in_any_of_excel_s_encodings(tmp_path, encoding, word):
+    (tmp_path / "t.txt").write_bytes(f"id\tsite\r\n1\t{word}\r\n".encode(encoding))
+    assert read_table(tmp_path / "t.txt")["site"] == (word,)
+
+
+def test_spaces_within_cells_separate_nothing(tmp_path):
+    assert table_of(tmp_path, "group\nmild AD\nsevere AD\n", ["group"])["group"] == ("mild AD", "severe AD")
+    assert table_of(tmp_path, "my id,the group\na 1,b c\na 2,b d\n").header == ("my id", "the group")
+    assert table_of(tmp_path, 'id group\n1 "mild AD"\n2 well\n')["group"] == ("mild AD", "well")
 
 
 def test_rows_keep_their_line_in_the_file(tmp_path):
@@ -109,17 +144,20 @@ def test_a_mark_that_could_separate_thousands_is_not_guessed(tmp_path, text, val
         (b"a,b\n1,2\n3,4,5\n6,7", "row 3: there are 3 cells"),
         (b'a,b\n1,"x\n2,y\n', "row 2.*stray quote"),
         (b'a\tb\tc\n1\t"\tx\n2\t"\ty\n', "row 2.*stray quote"),
-        ("a,b\n1,é".encode("cp1252"), "UTF-8"),
-        ("a,b\n1,2".encode("utf-16"), "UTF-8"),
+        (b"a,b\n1,\x81\x00", "not text in UTF-8"),
+        (b"id,group,age\ns1,a,20,5\ns2,b,31,5\n", "row 2: there are 4 cells"),
+        (b"id\tgroup\ns1\ta\tleft\ns2\tb\tright\n", "row 2: there are 3 cells"),
+        (b"x\tgroup\t\n1\ta\tleft\n2\tb\tright\n", "row 2: there are 3 cells"),
+        (b"id group age\ns1 a 20\ns2  31\ns3 b 40\n", "row 3: there are 2 cells.*write n/a"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_table(tmp_path / "t.csv")
+        read_table(tmp_path / "t.csv", ["group"])
 
 
-@pytest.mark.parametrize("name", ["gone.tsv", "gone.xlsx", "old.xls", "."])
+@pytest.mark.parametrize("name", ["gone.tsv", "gone.xlsx", "old.xls", "spss.sav", "."])
 def test_an_unreadable_path_is_named(tmp_path, name):
     with pytest.raises(InputError, match=tmp_path.name):
         read_table(tmp_path / name)
