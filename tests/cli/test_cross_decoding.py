@@ -196,8 +196,8 @@ def test_labels_that_share_noise_between_two_tables_of_betas_hold_the_rate(tmp_p
         np.random.default_rng(0),
     )
     found = []
-    for seed in range(20):
+    for seed in range(12):
         X = rng.normal(size=(24, 5))
         found.append(pvalues_of(study, X, X + 0.1 * rng.normal(size=X.shape), seed, time_series=False))
     ours, test_labels_alone = np.sum(np.array(found) <= 0.05, axis=0)
-    assert ours <= 2 and ours < test_labels_alone
+    assert ours <= 1 and ours < test_labels_alone

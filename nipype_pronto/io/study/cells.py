@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -183,8 +183,12 @@ class Table:
         """The column of this name or, failing that, the columns that it matches as a glob."""
         if (position := self.find(pattern)) is not None:
             return [position]
-        glob = pattern.casefold()
-        return [at for at, name in enumerate(self.header) if name and fnmatchcase(name.casefold(), glob)]
+
+        def matches(form: Callable[[str], str]) -> list[int]:
+            glob = form(pattern)
+            return [at for at, name in enumerate(self.header) if name and fnmatchcase(form(name), glob)]
+
+        return matches(str.casefold) or matches(name_key)
 
     def take(self, rows: Ints) -> "Table":
         """The table of these rows."""

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -44,7 +45,7 @@ def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
     # A few accents are too little to judge a code page by, so of those that fit, the first listed is taken.
     fitting = from_bytes(content, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
     decoded = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if decoded is None or "\0" in str(decoded):
+    if decoded is None or "\0" in str(decoded) or str(decoded).startswith(BOM_UTF8.decode("cp1252")):
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it with the UTF-8 encoding "
             "(in Excel: CSV UTF-8)."

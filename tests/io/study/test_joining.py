@@ -54,6 +54,11 @@ def test_a_column_that_differs_between_tables_is_never_chosen_silently(tmp_path)
         table["age"]
 
 
+def test_freesurfer_s_ids_are_found_in_any_column_and_told_from_measures(tmp_path):
+    table = joined(tmp_path, t="id,a\n7,x\n8,y\n", lh="lh.insula.area,lh.aparc.area\n7,8\n8,7\n")
+    assert table["lh.insula.area"] == ("8", "7")
+
+
 def test_visits_are_matched_by_session(tmp_path):
     scans = "lh.aparc.area,x\n" + "".join(f"sub-a_ses-0{n}.long.sub-a,{n}\n" for n in (3, 1, 2))
     table = joined(tmp_path, t="subject,session\nsub-a,2\nsub-a,1\n", lh=scans, sex="id,sex\nSUB-A,f\n")

@@ -105,6 +105,11 @@ def test_spaces_within_cells_separate_nothing(tmp_path):
     assert table_of(tmp_path, 'id group\n1 "mild AD"\n2 well\n')["group"] == ("mild AD", "well")
 
 
+def test_a_glob_takes_other_spellings_only_if_it_has_no_match(tmp_path):
+    assert table_of(tmp_path, "Lh A,lh-b,rh_c\n1,2,3\n").match("lh_*") == [0, 1]
+    assert table_of(tmp_path, "Lh A,lh_b\n1,2\n").match("lh_*") == [1]
+
+
 def test_rows_keep_their_line_in_the_file(tmp_path):
     assert table_of(tmp_path, 'Title\na,b\n\n1,"two\nlines"\n3,4\n').lines == (4, 6)
 
@@ -144,6 +149,7 @@ def test_a_mark_that_could_separate_thousands_is_not_guessed(tmp_path, text, val
         (b"a,b\n1,2\n3,4,5\n6,7", "row 3: there are 3 cells"),
         (b'a,b\n1,"x\n2,y\n', "row 2.*stray quote"),
         (b'a\tb\tc\n1\t"\tx\n2\t"\ty\n', "row 2.*stray quote"),
+        (b"\xef\xbb\xbfid,b\n1,\xe9", "not text in UTF-8"),
         (b"a,b\n1,\x81\x00", "not text in UTF-8"),
         (b"id,group,age\ns1,a,20,5\ns2,b,31,5\n", "row 2: there are 4 cells"),
         (b"id\tgroup\ns1\ta\tleft\ns2\tb\tright\n", "row 2: there are 3 cells"),
