@@ -177,7 +177,9 @@ def apply_to_others(
     decoding = CrossDecoding(
         everyone, training, folds, samples, tied[0], others.cohorts[first][len(training) :]
     )
-    shared_noise = (units if others.runs is None else others.runs)[first]
+    # Events show that labels are paired within runs. Otherwise any of a unit's samples may share noise.
+    by_run = others.runs is not None and analysis.settings.average != "participant"
+    shared_noise = np.asarray(others.runs if by_run else units)[first]
     retrained = _retrained_pvalues(decoding, time_series or RUN in ties, others.paired, shared_noise)
     notes = [*_tie_notes(others, ties), *[PAIRED] * bool(others.paired)]
     if training.sites:

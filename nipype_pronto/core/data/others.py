@@ -37,7 +37,7 @@ class OtherSamples:
     cells: Ints
     """A code for each combination of those and of the user's folds, which the folds may hold out unevenly."""
     runs: Ints | None = None
-    """A code for each run, if there are runs."""
+    """A code for each run, if the samples come from events."""
     paired: bool | None = None
     """Whether their labels follow those of training samples that share their noise. Only events can tell."""
 

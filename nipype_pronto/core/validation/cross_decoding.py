@@ -79,7 +79,7 @@ class CrossDecoding:
         Parameters
         ----------
         paired_within : (N + M,), optional
-            Each sample's run, if the two sets of labels may be paired.
+            Each sample's run or participant, if the two sets of labels may be paired.
 
         Returns
         -------

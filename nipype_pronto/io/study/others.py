@@ -83,7 +83,7 @@ def relate_others(
         () if roles.events or grouping.repeats(people) else grouping.repeating_columns(table, free),
         tuple(indicators(table, at) for at in design),
         combine(np.zeros(len(table)), *dividing),
-        runs,
+        runs if roles.events else None,
         _labels_are_paired(training, others, trained_samples, samples) if roles.events else None,
     )
 
