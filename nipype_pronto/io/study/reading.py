@@ -17,14 +17,17 @@ from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.store.reading import header_problems
 from nipype_pronto.io.study import covariates, grouping, lesion_volume, missing, targets
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, name_key, recode
+from nipype_pronto.io.study.class_names import renamed
 from nipype_pronto.io.study.conditions import choose_rows
+from nipype_pronto.io.study.joining import read_sample_table
 from nipype_pronto.io.study.locate import PathPattern, pattern_columns
 from nipype_pronto.io.study.others import relate_others
 from nipype_pronto.io.study.roles import ModelNeeds, Request, Roles, assign_roles
-from nipype_pronto.io.study.selection import Selection, left_out_rows, select_rows, select_volumes
+from nipype_pronto.io.study.run_selection import select_volumes
+from nipype_pronto.io.study.scan_names import freesurfer_column
+from nipype_pronto.io.study.selection import Selection, left_out_rows, select_rows
 from nipype_pronto.io.study.sites import indicators, site_column
 from nipype_pronto.io.study.sources import ModalitySource
-from nipype_pronto.io.study.tables import read_table
 from nipype_pronto.settings import TableSettings, TaskSettings
 
 __all__ = ["ModelNeeds", "Study", "build_study", "control_class", "read_study"]
@@ -51,6 +54,11 @@ class Study:
     """The samples that --train-on leaves to be predicted."""
     other_modalities: tuple[ModalitySource, ...] = ()
 
+    @property
+    def class_names(self) -> dict[str, str]:
+        """The class that each code in the table stands for, where --classes names codes."""
+        return dict(self.request.class_names(self.samples.classes))
+
 
 def read_study(
     table: Path,
@@ -68,7 +76,7 @@ def read_study(
     Parameters
     ----------
     table
-        A .tsv, .csv or .xlsx file with a row per sample, or with `task.events` per fMRI run.
+        Text or a workbook, with a row per sample, or with `task.events` per fMRI run.
     columns, task
         What the columns are for, and how runs become samples.
     regression
@@ -86,9 +94,8 @@ def read_study(
     -------
     Study
     """
-    names = (columns.target, task.events, *columns.image, *columns.features, "image", "participant_id")
     request = Request(columns, task, regression, fold_column, controls, separate_features, trained)
-    return build_study(read_table(table, filter(None, names)), request)
+    return build_study(read_sample_table(table, columns), request)
 
 
 def control_class(study: Study, controls: str | None) -> int | None:
@@ -110,7 +117,10 @@ def control_class(study: Study, controls: str | None) -> int | None:
         return None
     name, _, value = controls.partition("=")
     spellings = [controls, value] if name_key(name) == name_key(study.target_name) else [controls]
-    if (code := int(recode(spellings, study.samples.classes).max())) < 0:
+    classes = study.samples.classes
+    if (code := int(recode(spellings, classes).max())) < 0:
+        code = int(recode(renamed(spellings, study.class_names), classes).max())
+    if code < 0:
         raise InputError(
             f"--controls is {controls!r}, but must be COLUMN=VALUE for a column other than the target, or "
             f"one of the classes ({listing(study.samples.classes) or 'regression has none'})."
@@ -134,20 +144,36 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
     -------
     Study
     """
-    log = ReadingLog()
+    log = ReadingLog(notes=list(table.notes))
     roles = assign_roles(table, request, images, log)
+    early = list(log.problems)
+    try:
+        return _build(table, roles, request, log)
+    except InputError as error:
+        # A check that cannot go on raises its own problem alone.
+        if early and early[0] not in str(error):
+            raise_problems([*early, str(error)])
+        raise
+
+
+def _build(table: Table, roles: Roles, request: Request, log: ReadingLog) -> Study:
     table = _without_codes(table, roles, request)
-    choice = choose_rows(table, roles.where, roles.train_on, log)
+    choice = choose_rows(table, *roles.conditions(of_events=False), log)
     study, chosen = _read_rows(table, choice.analysed, roles, request, log)
     sites = None if request.trained else site_column(chosen.table, roles, study.samples)
     study = replace(study, sites=None if sites is None else indicators(chosen.table, sites))
     left_out = [*study.left_out, *left_out_rows(table, roles, choice.reasons)]
     if roles.train_on:
-        cohort, rest = _read_others(table, choice.others, roles, study)
+        # If the events say what is trained on, any run may hold both kinds of sample.
+        within_runs = roles.train_on.column in roles.event_columns
+        cohort, rest = _read_others(table, choice.analysed if within_runs else choice.others, roles, study)
         log.notes += [f"Other rows: {note}" for note in cohort.notes if note not in study.notes]
-        others = relate_others(chosen, rest, cohort.samples, roles, sites, log)
+        others = relate_others(chosen, rest, study.samples, cohort.samples, roles, sites, log)
         study = replace(study, others=others, other_modalities=cohort.modalities)
-        left_out += cohort.left_out
+        # A run that serves only one of the two is not left out.
+        used = {*chosen.table.lines, *rest.table.lines}
+        by_row = {one["row"]: one for one in (*cohort.left_out, *left_out)}
+        left_out = [one for row, one in by_row.items() if row not in used]
     return replace(
         study, left_out=tuple(sorted(left_out, key=lambda one: one["row"])), notes=tuple(log.notes)
     )
@@ -156,7 +182,9 @@ def build_study(table: Table, request: Request, images: dict[str, PathPattern] |
 def _read_others(table: Table, rows: Ints, roles: Roles, training: Study) -> tuple[Study, Selection]:
     """The rows that are only predicted, read as a saved model's new cohort is."""
     samples = training.samples
-    needs = ModelNeeds(samples.classes, {one.name: one.levels for one in samples.confounds})
+    needs = ModelNeeds(
+        samples.classes, {one.name: one.levels for one in samples.confounds}, {}, training.class_names
+    )
     roles = replace(roles, only_predicts=True, folds=None, weights=None, controls=None, ipw=[])
     try:
         return _read_rows(table, rows, roles, replace(training.request, trained=needs), ReadingLog())
@@ -198,7 +226,8 @@ def _without_codes(table: Table, roles: Roles, request: Request) -> Table:
     """The table with n/a for the codes of --missing. A participant or a file may be called 999."""
     declared = request.columns.missing
     if not request.trained:
-        missing.check_columns(table, declared, request.columns.target)
+        elsewhere = (request.columns.target or "", *(one.name for one in roles.event_columns.values()))
+        missing.check_columns(table, declared, elsewhere)
     used = {roles.target, *roles.needed()} - {roles.participant, *roles.file_columns()}
     return missing.blank_codes(table, declared, [at for at in used if at is not None])
 
@@ -223,10 +252,12 @@ def _identify(chosen: Selection, roles: Roles, log: ReadingLog) -> tuple[str, tu
         return table.header[roles.participant], ids, grouping.participant_codes(ids)
     for modality in chosen.images:
         if pattern_columns(roles.images[modality.name]) and all(source.paths for source in modality.sources):
-            paths = [source.paths[0] for source in modality.sources for _ in source.rows]
+            paths = modality.scan_paths(bool(roles.events))
             return "image", tuple(grouping.file_ids(paths)), grouping.participants_in_names(paths, log)
     if chosen.images and (volumes := chosen.images[0].sources[0].volumes) and len(volumes) == len(table):
         return chosen.images[0].sources[0].unit, tuple(str(volume + 1) for volume in volumes), None
+    if (names := freesurfer_column(table)) is not None:
+        return table.header[names], table.cells[names], None
     return "row", tuple(map(str, table.lines)), None
 
 

@@ -1,11 +1,12 @@
 """What each column of the table is used for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from nipype_pronto.errors import raise_problems
 from nipype_pronto.io.study import lesion_volume
 from nipype_pronto.io.study.cells import ReadingLog, Table, name_key, recode
+from nipype_pronto.io.study.class_names import names_of_codes
 from nipype_pronto.io.study.conditions import Condition, parse_conditions
 from nipype_pronto.io.study.covariates import choose_features, unique_name
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, run_column
@@ -22,6 +23,8 @@ class ModelNeeds:
     """Each confound's levels, which are empty for a numeric one."""
     features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Each feature modality's columns."""
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    """The class that each code stands for."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class Request:
     controls: str | None = None
     separate_features: bool = False
     trained: ModelNeeds | None = None
+
+    def class_names(self, labels: Iterable[str]) -> Mapping[str, str]:
+        """The name of each code, by --classes or by the saved model, given the labels that there are."""
+        return self.trained.class_names if self.trained else names_of_codes(self.columns.classes, labels)
+
+
+@dataclass(frozen=True)
+class EventColumn:
+    """A column that is looked for in the events files, as the table of runs lacks it."""
+
+    name: str
+    option: str
 
 
 @dataclass
@@ -56,6 +71,8 @@ class Roles:
     features: dict[str, list[int]] = field(default_factory=dict)
     images: dict[str, PathPattern] = field(default_factory=dict)
     events: PathPattern = ()
+    event_columns: dict[int, EventColumn] = field(default_factory=dict)
+    """By the position that each has once the samples' table is extended by them."""
     where: list[Condition] = field(default_factory=list)
     train_on: Condition | None = None
     only_predicts: bool = False
@@ -67,18 +84,24 @@ class Roles:
             list(dict.fromkeys([*some, column])) for some in (self.confounds, self.strata)
         )
 
+    def conditions(self, *, of_events: bool) -> tuple[list[Condition], Condition | None]:
+        """The --where and --train-on that are about the events' columns, or about the table's own."""
+        where = [one for one in self.where if (one.column in self.event_columns) == of_events]
+        applies = self.train_on and (self.train_on.column in self.event_columns) == of_events
+        return where, self.train_on if applies else None
+
     def file_columns(self) -> list[int]:
         """The columns that go into paths."""
         return pattern_columns(*self.images.values(), self.events)
 
     def needed(self) -> list[int]:
-        """The columns, apart from the target, in which a row must have a value."""
+        """The table's own columns, apart from the target, in which a row must have a value."""
         design = () if self.only_predicts else (self.groups, *self.strata)
         single = (self.participant, self.folds, self.weights, self.controls)
         conditions = [one.column for one in (*self.where, self.train_on) if one]
         features = [at for columns in self.features.values() for at in columns]
         used = (*single, *design, *self.confounds, *self.ipw, *self.file_columns(), *features, *conditions)
-        return list(dict.fromkeys(at for at in used if at is not None))
+        return list(dict.fromkeys(at for at in used if at is not None and at not in self.event_columns))
 
     def free_columns(self, table: Table, target: int | None) -> list[int]:
         """The columns that could be participant ids under another name."""
@@ -90,8 +113,9 @@ class Roles:
 def assign_roles(
     table: Table, request: Request, images: dict[str, PathPattern] | None, log: ReadingLog
 ) -> Roles:
-    """Find every column that the request names, or raise an error that lists those that are not there.
+    """Find every column that the request names, and add a problem to the log for each that is not there.
 
+    They are raised at once only if the other checks cannot go on without them.
     `images` says where each modality's files are. If it is None, the request's --image says so.
     """
     columns, task, trained = request.columns, request.task, request.trained
@@ -104,18 +128,29 @@ def assign_roles(
     def one(name: str | None, use: str) -> int | None:
         return next(iter(several((name,) if name else (), use)), None)
 
+    def of_table_or_events(name: str, option: str) -> int | None:
+        if not task.events or table.find(name) is not None:
+            return one(name, option)
+        known = {name_key(column.name): at for at, column in roles.event_columns.items()}
+        at = known.get(name_key(name), len(table.header) + len(known))
+        roles.event_columns.setdefault(at, EventColumn(name, option))
+        return at
+
     roles = Roles(participant=table.find(*PARTICIPANT_COLUMNS), only_predicts=trained is not None)
-    roles.where = parse_conditions(table, "--where", columns.where, log)
+    roles.where = parse_conditions("--where", columns.where, of_table_or_events, log)
     for condition in parse_conditions(
-        table, "--train-on", [columns.train_on] if columns.train_on else [], log
+        "--train-on", [columns.train_on] if columns.train_on else [], of_table_or_events, log
     ):
         roles.train_on = condition
+    rows_unknown = bool(log.problems)
     has_features = trained.features if trained else columns.features
     sources = columns.image or (() if has_features else ("image",))
     roles.images = parse_images(table, sources, log) if images is None else images
     if task.events:
         roles.events = parse_files(table, task.events, "--events", log)
-        if not roles.images or (len(table) > 1 and not all(map(pattern_columns, roles.images.values()))):
+        if not (sources or roles.images) or (
+            len(table) > 1 and not all(map(pattern_columns, roles.images.values()))
+        ):
             log.problems.append("With --events each row is a run, so --image must be a column or a pattern.")
     else:
         log.problems += [
@@ -150,7 +185,8 @@ def assign_roles(
         log.problems.append("--classes is for classification, but the machine predicts a number. Drop one.")
     roles.target = None if task.events else one(columns.target, "--target")
     roles.groups = one(columns.groups, "--groups")
-    roles.folds = one(request.fold_column, "--folds")
+    if request.fold_column:
+        roles.folds = of_table_or_events(request.fold_column, "--folds")
     roles.weights = one(columns.sample_weights, "--sample-weights")
     roles.strata = several(columns.strata, "--strata")
     measured = {lesion_volume.COLUMN} if table.find(lesion_volume.COLUMN) is None else set()
@@ -178,7 +214,8 @@ def assign_roles(
     reserved |= {at for name in PARTICIPANT_COLUMNS if (at := table.find(name)) is not None}
     chosen = choose_features(table, columns.features, reserved, request.separate_features, log)
     for name, positions in chosen.items():
-        roles.features[unique_name(name, [*roles.features, *roles.images])] = positions
+        if positions:
+            roles.features[unique_name(name, [*roles.features, *roles.images])] = positions
     uses = {
         "--confounds": roles.confounds,
         "--ipw": roles.ipw,
@@ -190,7 +227,9 @@ def assign_roles(
         for option, positions in uses.items()
         if roles.target in positions
     ]
-    raise_problems(log.problems)
+    runs_unknown = task.events and not (roles.events and roles.images and columns.target)
+    if rows_unknown or runs_unknown or (request.regression and columns.classes):
+        raise_problems(log.problems)
     return roles
 
 
