@@ -14,7 +14,7 @@ from nipype_pronto.analysis.local import name_regions, tabulate_regions
 from nipype_pronto.analysis.members import check_same_classes, member_labels
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.arrays import Floats
-from nipype_pronto.core.group.shuffles import combine_regions, combine_scores, mean_interval
+from nipype_pronto.core.group.shuffles import combine_pvalues, combine_regions, combine_scores, mean_interval
 from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.core.local.regions import RegionScores
 from nipype_pronto.core.validation.scores import tested_score
@@ -58,7 +58,7 @@ def write_group(
     tested = pick(
         ValidationSettings, settings | ({"permutations": 0, "min_p": None, "tests": ()} if cautions else {})
     )
-    combined, null = _combine(members, [(one, "null_scores") for one in summaries], tested)
+    combined, null = _combine(members, tested)
     tables = {"by": _member_columns(by, names, summaries, labels)} | ({"null_scores": null} if null else {})
     content = {
         "by": by,
@@ -71,6 +71,7 @@ def write_group(
         "n_features": max(own["n_features"] for own in summaries),
         "machine": summaries[0]["machine"],
         **combined,
+        "others": _combine_others(members, tested) if summaries[0]["others"] else None,
         "region_scores": None,
         "cautions": cautions + _merged(names, [own["cautions"] for own in summaries]),
         "settings": settings,
@@ -119,23 +120,46 @@ def _dependence(by: str, members: Sequence[Member]) -> list[str]:
 
 
 def _combine(
-    members: Sequence[Member], scored: Sequence[tuple[dict[str, Any], str]], settings: ValidationSettings
+    members: Sequence[Member], settings: ValidationSettings
 ) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """The group's entries and null scores, from each member's entry and its table of null scores."""
-    draws = []
-    for member, (entry, table) in zip(members, scored, strict=True):
-        null = member.results.table(table) or {}
-        cells = {name: [value, *null.get(name, ())] for name, value in entry["scores"].items()}
-        draws.append({name: _numbers(values) for name, values in cells.items()})
-    classes = members[0].record.study.samples.classes
+    """The entries about the cross-validated scores, and their means under the group's shuffles."""
+    draws, classes = [], members[0].record.study.samples.classes
+    for results in (member.results for member in members):
+        null, scores = results.table("null_scores") or {}, results.summary["scores"]
+        draws.append({name: _numbers([value, *null.get(name, ())]) for name, value in scores.items()})
     summary, null_means = combine_scores(draws, classes, settings.permutations, settings.seed)
-    observed = {name: np.array([own[name][0] for own in draws]) for name in draws[0]}
-    pvalues = _numbers(entry["score_pvalues"].get(tested_score(classes)[0]) for entry, _ in scored)
-    return summary | {
-        "score_sds": {name: values.std(ddof=1) for name, values in observed.items()},
-        "score_intervals": {name: mean_interval(name, values) for name, values in observed.items()},
-        "n_significant_members": None if np.isnan(pvalues).all() else int(np.sum(pvalues <= LEVEL)),
-    }, null_means
+    return summary | _spread([one.results.summary for one in members], classes), null_means
+
+
+def _combine_others(members: Sequence[Member], settings: ValidationSettings) -> dict[str, Any]:
+    """The same for the rows that --train-on leaves to be predicted."""
+    entries, classes = (
+        [one.results.summary["others"] for one in members],
+        members[0].record.study.samples.classes,
+    )
+    pvalues = _by_score(entries, "score_pvalues") if settings.permutations else {}
+    summary = combine_pvalues(_by_score(entries, "scores"), pvalues, classes) | _spread(entries, classes)
+    each = [{key: own[key] for key in ("n_samples", "scores", "score_pvalues")} for own in entries]
+    return summary | {"n_samples": sum(own["n_samples"] for own in entries), "members": each}
+
+
+def _spread(entries: Sequence[dict[str, Any]], classes: Sequence[str]) -> dict[str, Any]:
+    """How the members' scores vary."""
+    scores, pvalues = (
+        _by_score(entries, "scores"),
+        _by_score(entries, "score_pvalues").get(tested_score(classes)[0]),
+    )
+    return {
+        "score_sds": {name: values.std(ddof=1) for name, values in scores.items()},
+        "score_intervals": {name: mean_interval(name, values) for name, values in scores.items()},
+        "n_significant_members": None if pvalues is None else int(np.sum(pvalues <= LEVEL)),
+    }
+
+
+def _by_score(entries: Sequence[dict[str, Any]], key: str) -> dict[str, Floats]:
+    """The members' `scores` or `score_pvalues`, with NaN for those that lack one."""
+    names = dict.fromkeys(name for own in entries for name in own[key])
+    return {name: _numbers(own[key].get(name) for own in entries) for name in names}
 
 
 def _numbers(cells: Iterable[Any]) -> Floats:
@@ -146,8 +170,10 @@ def _member_columns(
     by: str, names: Sequence[str], summaries: Sequence[dict[str, Any]], labels: Sequence[str]
 ) -> dict[str, Any]:
     columns: dict[str, Any] = {key: [own[key] for own in summaries] for key in ("n_samples", "n_features")}
-    for key, prefix in (("scores", ""), ("score_pvalues", "p_")):
-        columns |= {prefix + name: [own[key].get(name) for own in summaries] for name in summaries[0][key]}
+    others = [own["others"] for own in summaries if own["others"]]
+    for entries, kind in ((summaries, ""), (others, "other_")):
+        for key, prefix in (("scores", kind), ("score_pvalues", f"p_{kind}")):
+            columns |= {prefix + name: values for name, values in _by_score(entries, key).items()}
     columns["results"] = [f"{MEMBERS_FOLDER}/{label}" for label in labels]
     return {"member" if by in columns else by: names} | columns
 

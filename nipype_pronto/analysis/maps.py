@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nipype_pronto.analysis import steps
+from nipype_pronto.analysis.seen_scans import training_scans
 from nipype_pronto.analysis.summary import describe_model, fold_labels
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
@@ -97,6 +98,7 @@ def _why_withheld(record: TrainingRecord, analysis: Analysis, predictor: Predict
 def _reading(record: TrainingRecord) -> Reading:
     study, columns, task = record.study, record.study.request.columns, record.study.request.task
     stacked = not task.events and any(one.sources[0].volumes for one in study.modalities if one.sources)
+    scans = training_scans(study, record.kernels.stores[0].space)
     return Reading(
         study.target_name,
         list(study.samples.classes),
@@ -106,7 +108,9 @@ def _reading(record: TrainingRecord) -> Reading:
         list(columns.strata),
         {name: getattr(task, name) for name in RECORDED_TASK_SETTINGS},
         record.settings.average,
-        [] if study.samples.participants is None else sorted(set(study.samples.ids)),
+        [] if scans or study.samples.participants is None else sorted(set(study.samples.ids)),
         list(columns.missing),
         study.samples.sites.name if study.samples.sites else None,
+        scans,
+        study.class_names,
     )

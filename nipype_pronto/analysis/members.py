@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from nipype_pronto.analysis.sizing import Size
@@ -12,8 +11,8 @@ from nipype_pronto.errors import InputError, listed, raise_problems
 from nipype_pronto.io.results.maps import entities
 from nipype_pronto.io.study.cells import ReadingLog, encode, name_key
 from nipype_pronto.io.study.conditions import choose_rows, parse_conditions
+from nipype_pronto.io.study.joining import read_sample_table
 from nipype_pronto.io.study.reading import Study
-from nipype_pronto.io.study.tables import read_table
 from nipype_pronto.settings import TableSettings, pick
 
 MOST_MEMBERS = 1_000
@@ -52,13 +51,13 @@ def member_labels(names: Sequence[str]) -> list[str]:
 def list_members(by: str, options: Mapping[str, Any]) -> Members:
     """The values of a column of `options["table"]`, in the rows that `where` keeps."""
     settings, log = pick(TableSettings, options), ReadingLog()
-    table = read_table(Path(options["table"]), [by])
+    table = read_sample_table(options["table"], settings)
     if (column := table.find(by)) is None:
         raise InputError(table.lacks(by, "--by"))
     if name_key(by) == name_key(settings.target or ""):
         raise InputError(f"--by and --target are both {by!r}, so each analysis would have one label.")
-    own = [text for text in settings.where if table.find(text.partition("=")[0].rstrip("! ")) is not None]
-    conditions = parse_conditions(table, "--where", own, log)
+    # Conditions on other columns are about events, or are mistakes that each member's reading reports.
+    conditions = parse_conditions("--where", settings.where, lambda name, _: table.find(name), log)
     raise_problems(log.problems)
     rows, unknown = choose_rows(table, conditions, None, log).analysed, table.missing(column)
     if lines := [str(table.lines[row]) for row in rows if unknown[row]]:

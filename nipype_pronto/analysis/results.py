@@ -119,6 +119,8 @@ def write_results(
         content["others"] = {"column": study.others.column} | cohorts.describe_others(analysis, others)
         content["others"]["by_site"] = sites and cohorts.count_by_site(others, sites.name)
         content["notes"] += others.notes
+        if content["region_scores"] or content["searchlight"]:
+            content["notes"].append("Regions and spheres alone are scored within the rows of --train-on.")
         tables["other_predictions"] = cohorts.other_columns(study.id_name, others, folds)
         if not study.samples.classes:
             content["gaps"], tables["gaps"] = cohorts.describe_gaps(study.id_name, analysis, others)

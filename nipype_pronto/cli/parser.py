@@ -9,6 +9,8 @@ from typing import Any
 from nipype_pronto import __version__
 from nipype_pronto.settings import (
     FolderSettings,
+    GroupSettings,
+    LocalSettings,
     ModelSettings,
     Settings,
     TableSettings,
@@ -55,6 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--nprocs", type=_positive, metavar="N", help="cores to use (default: the allocation's)"
     )
+    predict.add_argument("--no-report", action="store_true", help="do not make report.html")
 
     report = command("report", "make report.html again from saved results")
     report.add_argument("results", type=Path, metavar="DIR", help="a results folder")
@@ -95,6 +98,8 @@ def _add_run(run: argparse.ArgumentParser) -> None:
 
     _add_settings(run.add_argument_group("model"), ModelSettings)
     _add_settings(run.add_argument_group("validation"), ValidationSettings)
+    _add_settings(run.add_argument_group("regions and spheres alone"), LocalSettings)
+    _add_settings(run.add_argument_group("each person, then the group"), GroupSettings)
     _add_settings(run.add_argument_group("fMRI"), TaskSettings)
 
     running = run.add_argument_group("running")

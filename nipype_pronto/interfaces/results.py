@@ -159,7 +159,7 @@ class WriteReport(Interface):
         return {"report": str(report), "results_dir": given["results_dir"]}
 
 
-@with_settings(TableSettings, "target", "image", "groups", "strata", "missing")
+@with_settings(TableSettings, "target", "image", "where", "groups", "strata", "missing")
 @with_settings(TaskSettings, "tr")
 @with_settings(ValidationSettings, "permutations", "seed")
 class PredictInputSpec(InputSpec):
@@ -171,6 +171,7 @@ class PredictInputSpec(InputSpec):
     table = Location(
         exists=True, files=True, xor=["images"], desc="the new samples, read as the training table was"
     )
+    join = existing_files("more tables, joined to `table` by participant")
     images = Locations(
         exists=True, xor=["table"], desc="an image per sample, or with `events` a file per run"
     )
@@ -223,7 +224,7 @@ class Predict(Interface):
     input_spec = PredictInputSpec
     output_spec = ScoredOutputSpec
     needs: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(("image", "groups", "strata"), "table"),
+        **dict.fromkeys(("image", "join", "where", "groups", "strata"), "table"),
         **dict.fromkeys(("labels", "ids", "sites", "confounds"), "images"),
     }
     _always_run = True

@@ -262,8 +262,8 @@ def init_prediction_wf(
     num_threads : int, optional
         Threads to use. The default is the allocation's cores, or 1 under MultiProc.
     **options
-        The settings `target`, `image`, `groups`, `strata`, `missing`, `events`, `tr`, `permutations` and
-        `seed`, and any field of `inputnode` that is already known.
+        The settings `target`, `image`, `join`, `where`, `groups`, `strata`, `missing`, `events`, `tr`,
+        `permutations` and `seed`, and any field of `inputnode` that is already known.
 
     Returns
     -------

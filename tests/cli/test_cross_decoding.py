@@ -10,12 +10,13 @@ from cross_null import design, pvalues, pvalues_of
 from fmri_studies import SHAPE, TR, save_series
 from scipy.signal import detrend
 from sklearn.svm import SVC
-from studies import run
+from studies import command, run
 
 from nipype_pronto.analysis.seen_scans import reuse_cautions, training_scans
 from nipype_pronto.analysis.study import check_study
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.results.model import load_model
+from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import open_space
 from nipype_pronto.io.study.reading import read_study
 from nipype_pronto.settings import TableSettings, TaskSettings
@@ -201,3 +202,13 @@ def test_labels_that_share_noise_between_two_tables_of_betas_hold_the_rate(tmp_p
         found.append(pvalues_of(study, X, X + 0.1 * rng.normal(size=X.shape), seed, time_series=False))
     ours, test_labels_alone = np.sum(np.array(found) <= 0.05, axis=0)
     assert ours <= 1 and ours < test_labels_alone
+
+
+def test_predict_warns_only_of_the_runs_that_were_trained_on(folder, tmp_path):
+    model = run(folder / "runs.csv", tmp_path / "model", *OPTIONS, "--where", "number!=3", target="kind")
+    assert ".nii" not in (model.folder / "model" / "model.json").read_text()
+    for number, count in ((3, 0), (2, 1)):
+        options = ("--where", f"number={number}", "phase=imagined", "--out", tmp_path / "new")
+        assert command("predict", model.folder, folder / "runs.csv", *options) == 0
+        found = Results(tmp_path / "new").summary
+        assert (found["n_scored"], len(found["cautions"])) == (8, count)

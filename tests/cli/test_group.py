@@ -135,3 +135,22 @@ def test_the_factory_takes_its_table_from_another_node(tmp_path):
     pipeline.connect(write, "table", group, "inputnode.table")
     outputs = run_workflow(pipeline, work_dir=tmp_path / "work")["write_group_results"]
     assert outputs.scores["auc"] > 0.9 and outputs.score_pvalues["auc"] == 0.05
+
+
+def test_cross_decoding_within_people_gets_a_group_test(task_group, tmp_path):
+    options = [
+        "--events",
+        "events",
+        "--by",
+        "participant_id",
+        "--train-on",
+        "format=photo",
+        "--machine",
+        "ridge",
+    ]
+    options += ["--where", "participant_id=sub-01", "participant_id=sub-02", "participant_id=sub-03"]
+    options += ["--mask", task_group.folder.parent / "bids/effect.nii.gz"]
+    results = run(task_group.folder.parent / "runs.tsv", tmp_path, *options, target="trial_type")
+    others, by = results.summary["others"], frame(results, "by")
+    assert others["scores"]["auc"] == pytest.approx(by.other_auc.mean()) and others["scores"]["auc"] > 0.9
+    assert others["score_pvalues"]["auc"] < min(0.05, by.p_other_auc.min())

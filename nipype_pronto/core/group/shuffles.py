@@ -74,6 +74,36 @@ def least_prevalence(p: Floats, n_members: int, p_corrected: Floats | float = 0.
     return np.maximum(level ** (1 / n_members) - each, 0) * reciprocal(1 - each)
 
 
+def describe_prevalence(score: str, worst: float, p: float, n_members: int) -> dict[str, object]:
+    """The entry of `results.json`, from the results of `worst_member`."""
+    return {
+        "score": score,
+        "worst_score": worst,
+        "p_global": p,
+        "p_majority": ((1 + p ** (1 / n_members)) / 2) ** n_members,
+        "at_least": least_prevalence(np.array(p), n_members),
+    }
+
+
+def combine_pvalues(
+    scores: dict[str, Floats], pvalues: dict[str, Floats], classes: Sequence[str]
+) -> dict[str, object]:
+    """As `combine_scores`, where each member has a p-value that no one set of shuffles stands for.
+
+    Fisher's method combines them, and the largest gives the prevalence (Friston et al. 1999).
+    """
+    from scipy.special import chdtrc
+
+    summary: dict[str, object] = {"scores": {name: float(own.mean()) for name, own in scores.items()}}
+    tested, chance = tested_score(classes)
+    if tested not in pvalues or np.isnan(pvalues[tested]).any():
+        return summary | {"score_pvalues": {}, "prevalence": None}
+    n, worst = len(pvalues[tested]), float(scores[tested].min())
+    combined = {name: float(chdtrc(2 * n, -2 * np.log(own).sum())) for name, own in pvalues.items()}
+    p = float(pvalues[tested].max()) ** n if worst > chance else 1.0
+    return summary | {"score_pvalues": combined, "prevalence": describe_prevalence(tested, worst, p, n)}
+
+
 def mean_interval(name: str, scores: Floats) -> tuple[float, float]:
     """Student's 95% interval for the population's mean of a score, within the values that it can take."""
     from scipy.special import stdtrit
@@ -116,17 +146,8 @@ def combine_scores(
         return {"scores": scores, "score_pvalues": {}, "prevalence": None}, {}
     # A correlation is undefined where a model predicts one value, which is no better than chance.
     draws = [np.nan_to_num(own, nan=chance) for own in by_name[tested]]
-    (worst, p), n = (
-        worst_member([raised(own, shortfall(own[1:], chance)) for own in draws], chance),
-        len(members),
-    )
-    prevalence = {
-        "score": tested,
-        "worst_score": worst,
-        "p_global": p,
-        "p_majority": ((1 + p ** (1 / n)) / 2) ** n,
-        "at_least": least_prevalence(p, n),
-    }
+    worst, p = worst_member([raised(own, shortfall(own[1:], chance)) for own in draws], chance)
+    prevalence = describe_prevalence(tested, float(worst), float(p), len(members))
     return {
         "scores": scores,
         "score_pvalues": guarded_pvalues(scores, null, classes),

@@ -10,7 +10,7 @@ import numpy as np
 
 from nipype_pronto.errors import InputError, collecting, listed, raise_problems, reading
 from nipype_pronto.io.bids.listing import Listing, Row, chosen_participants, natural_order
-from nipype_pronto.io.spaces.array import read_matlab_variables
+from nipype_pronto.io.spaces.matlab import read_matlab_variables
 from nipype_pronto.settings import FolderSettings
 
 CHOOSE = "Choose one model for each participant with --model-folder, such as '*/stats'."

@@ -15,7 +15,6 @@ from nipype_pronto.io.spaces.base import NamedArray, Reader, Space, Values, pick
 from nipype_pronto.io.spaces.cifti import PARCEL_MATRIX, read_parcel_matrix
 from nipype_pronto.io.spaces.columns import read_named, write_named
 from nipype_pronto.io.spaces.matlab import read_matlab_array
-from nipype_pronto.io.spaces.matlab import read_matlab_variables as read_matlab_variables
 from nipype_pronto.io.spaces.matrices import edges, is_symmetric, stack_axis, undirected_edges
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.series import time_axis

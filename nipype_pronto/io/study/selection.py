@@ -202,7 +202,7 @@ def _sources(
     files = located[0][0]  # SPM's file picker names a 4-D file by its first volume.
     for path in files:
         with collecting(log.problems):
-            if (count := count_volumes(path)) != n_rows:
+            if (count := count_volumes(path, n_rows)) != n_rows:
                 raise InputError(
                     f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
                     "Give one row per volume, with n/a as the label of those to leave out."

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from studies import run
 
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import ReadTable
+from nipype_pronto.io.saved import Results
 from nipype_pronto.io.study.joining import read_sample_table
 from nipype_pronto.io.study.reading import read_study
 from nipype_pronto.settings import TableSettings, TaskSettings
-from nipype_pronto.workflows import init_analysis_wf, run_workflow
+from nipype_pronto.workflows import init_analysis_wf, init_prediction_wf, run_workflow
 
 PEOPLE = "participant_id,group\n" + "".join(f"sub-0{n},{'ab'[n % 2]}\n" for n in range(1, 7))
 
@@ -134,3 +136,14 @@ def test_relative_paths_and_later_changes_reach_nipype(tmp_path, monkeypatch):
     save(tmp_path, more=values.replace("1.01", "-5"))
     assert predictions() != first and read.inputs.get_hashval()[1] != before
     assert read.inputs.join == [str(tmp_path / "more.csv")]
+
+
+def test_a_saved_model_predicts_joined_tables_of_codes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = "id,x\n" + "".join(f"sub-0{n},{n % 2 + n / 100}\n" for n in range(1, 7))
+    save(tmp_path, people=PEOPLE.replace(",a", ",1").replace(",b", ",2"), more=values)
+    options = ("--features", "x", "--classes", "1=patient", "2=control", "--folds", 3)
+    run("people.csv", "model", "--join", "more.csv", *options, permutations=0)
+    workflow = init_prediction_wf(model="model", table="people.csv", join=["more.csv"], out_dir="new")
+    assert run_workflow(workflow, work_dir=tmp_path / "work")["predict"].scores["accuracy"] == 1
+    assert Results(tmp_path / "new").table("predictions")["observed"] == ["control", "patient"] * 3

@@ -9,6 +9,7 @@ from scipy import ndimage, stats
 
 from nipype_pronto.core.group.maps import GroupMaps
 from nipype_pronto.core.group.shuffles import (
+    combine_pvalues,
     combine_regions,
     combine_scores,
     least_prevalence,
@@ -115,3 +116,11 @@ def test_group_maps_hold_their_rates_and_searchlights_count_only_scores_above_ch
         )
         rejected[-1].append(both[1].maps["prevalence"].any())
     assert all(map(within_sampling_error, np.transpose(rejected))) and np.any(rejected)
+
+
+def test_members_p_values_are_combined_by_fishers_method():
+    pvalues, scores = np.array([0.01, 0.2, 0.04, 0.1]), np.array([0.8, 0.55, 0.7, 0.6])
+    summary = combine_pvalues({"r": scores}, {"r": pvalues}, ())
+    assert summary["score_pvalues"]["r"] == pytest.approx(stats.combine_pvalues(pvalues).pvalue)
+    assert summary["prevalence"]["at_least"] == pytest.approx((0.05**0.25 - 0.2) / 0.8)
+    assert combine_pvalues({"r": scores}, {"r": pvalues * [1, 1, 1, np.nan]}, ())["score_pvalues"] == {}
