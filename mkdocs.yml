@@ -26,6 +26,7 @@ nav:
   - Analysing:
       - analyses.md
       - sites.md
+      - local.md
       - machines.md
       - comparing.md
       - workflows.md

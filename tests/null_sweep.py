@@ -69,6 +69,7 @@ TESTS = next(one for one in fields(ValidationSettings) if one.name == "tests").m
 SHARES = ("p", "association_p", "analytic_p", "regions", "regions alone")
 """Measured as a share within each study. The rest are whether a study rejects."""
 SLOWNESS = {"rvr": 6, "gpc": 4, "logistic": 1.5}
+LOCAL = ("per_region", "searchlight", "by")
 MEMBERS, SLOW_SPHERES = 6, 4
 """The people of a group, and the spheres of a searchlight that fits them one by one."""
 AFFORDABLE = 120
@@ -248,7 +249,7 @@ def rejections_in_others(analysis, cell, seed):
 
 def local_rejections(analysis, cell, seed):
     """The same for regions and spheres alone, and for a group of such studies."""
-    if "unequal variance" in cell["images"] or not (cell["per_region"] or cell["searchlight"] or cell["by"]):
+    if not any(cell[name] for name in LOCAL):
         return {}
     others = [analyse(cell, (*seed, member)) for member in range(1, MEMBERS if cell["by"] else 1)]
     settings = {name: cell[name] for name in ("folds", "repeats")} | {"tests": TESTS, "seed": seed[-1]}
@@ -316,6 +317,8 @@ def is_possible(cell):
         cell["controls"]
     ):
         return False
+    if "unequal variance" in cell["images"] and any(cell[name] for name in LOCAL):
+        return False  # Their scores are no null cases.
     if cell["scans"] == "unnamed repeats" and cell["images"] == "few features":
         return False  # So few features identify nobody.
     try:
@@ -358,7 +361,7 @@ def _cell_with(levels, factors):
     """A cheap cell that has these levels and whatever they need, if there is one."""
     needs = {"atlas": True, "folds": 3} if levels.get("mkl") else {}
     needs |= {"atlas": True} if levels.get("per_region") else {}
-    needs |= {"folds": 3} if any(map(levels.get, ("per_region", "searchlight", "by"))) else {}
+    needs |= {"folds": 3} if any(map(levels.get, LOCAL)) else {}
     needs |= {"images": "sparse"} if levels.get("min_overlap") else {}
     needs |= {"scale": "controls"} if levels.get("controls") else {}
     needs |= {"controls": "sex=f"} if levels.get("scale") == "controls" else {}

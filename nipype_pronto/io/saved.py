@@ -27,6 +27,10 @@ def _migrated(summary: dict[str, Any]) -> dict[str, Any]:
     settings |= {"join": [], "per_region": False, "searchlight": None}
     summary = summary | {key: value for key, value in entries.items() if key not in summary}
     summary["settings"] |= {key: value for key, value in settings.items() if key not in summary["settings"]}
+    for one in [summary["others"], *summary["others"]["cohorts"]] if summary["others"] else ():
+        one |= {"n_tied_tested": 0, "retrained_pvalues": {}} | one
+    if isinstance(summary.get("quality"), dict):
+        summary["quality"].setdefault("failed_rows", [])
     return summary
 
 

@@ -1,6 +1,6 @@
 """False-positive rates on studies with no effect. Prints Markdown tables, and fails if a rate is too high.
 
-usage: python tests/benchmarks/calibration.py [--studies N] [--seed N] [--cells I...]
+usage: python tests/benchmarks/calibration.py [--studies N] [--seed N] [--cells I...] [--options NAME...]
 
 The real data need NIPYPE_PRONTO_TEST_DATA.
 """
@@ -126,15 +126,17 @@ def main():
     parser.add_argument("--studies", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cells", type=int, nargs="+")
+    parser.add_argument("--options", nargs="+", help="only the cells that use any of these")
     arguments = parser.parse_args()
     drawn = (sweep.draw_cells(arguments.seed, factors) for factors in (sweep.FACTORS, sweep.ANALYTIC_FACTORS))
     numbered = list(enumerate(cell for some in drawn for cell in some))
     numbered = [one for one in numbered if not arguments.cells or one[0] in arguments.cells]
+    numbered = [one for one in numbered if not arguments.options or any(map(one[1].get, arguments.options))]
     cells = [cell for _, cell in numbered]
     print(f"{len(cells)} cells; {len(set().union(*map(sweep.pairs_of, cells))):,} pairs of levels meet.")
     with ProcessPoolExecutor() as pool:
         too_high = report(cells, list(pool.map(partial(examine, n_studies=arguments.studies), numbered)))
-        if DATA.exists() and not arguments.cells:
+        if DATA.exists() and not (arguments.cells or arguments.options):
             rates = pool.map(partial(real_rates, n_studies=3 * arguments.studies), REAL)
             show(pd.DataFrame(rates, index=list(REAL)))
     sys.exit("\n".join(too_high) or None)

@@ -25,6 +25,7 @@ CASES = {
     "modalities": (["samples.tsv", "out"], "results"),
     "after_smoothing": (["samples.tsv", "out"], "derivatives/pronto/results"),
     "per_subject": (["fmri", "out"], "decoding/sub-b/results"),
+    "group": (["fmri/runs.tsv", "out"], "."),
     "custom_chain": (["samples.tsv", "out"], None),
     "task_fmri": (["fmri/sub-a/runs.tsv", "out"], "results"),
     "surfaces": (["samples.tsv", "out"], "results"),
@@ -69,6 +70,9 @@ def folder(tmp_path_factory):
     study.write("participants.tsv", image=None)
     for subject in ("sub-a", "sub-b"):
         write_runs(study.folder / "fmri" / subject, rng)
+    stems = [(one, f"{one}/func/{one}_task-view_run-{run}") for one in ("sub-a", "sub-b") for run in range(4)]
+    rows = "".join(f"{one}\t{stem}_bold.nii.gz\t{stem}_events.tsv\n" for one, stem in stems)
+    (study.folder / "fmri/runs.tsv").write_text("participant_id\timage\tevents\n" + rows)
     (study.folder / "fmri/dataset_description.json").write_text(
         json.dumps({"Name": "a", "BIDSVersion": "1.9"})
     )
