@@ -7,6 +7,7 @@ from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.summary import summarise
 from nipype_pronto.core.parallel import allocated_cores, limit_threads
 from nipype_pronto.io.results.model import load_model
+from nipype_pronto.report import write_report
 from nipype_pronto.settings import ValidationSettings, pick
 
 
@@ -16,4 +17,6 @@ def main(arguments: Namespace) -> None:
     with limit_threads(arguments.nprocs or allocated_cores()), announcing_kept(arguments.out):
         study = read_cohort(model, arguments.table.absolute(), options)
         write_predictions(model, study, pick(ValidationSettings, options), arguments.out, [arguments.table])
+        if not getattr(arguments, "no_report", False):
+            write_report(arguments.out)
     print(summarise(arguments.out))

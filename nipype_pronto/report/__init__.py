@@ -2,16 +2,16 @@
 
 Modules
 -------
-page
-    Renders the Jinja templates in `templates/`, and writes the page.
+page, parts
+    Render the Jinja templates in `templates/`, and gather what each kind of page shows.
 predictions
-    Reads the saved predictions, and computes bootstrap intervals of their scores.
+    Reads the saved predictions and the intervals of their scores.
 maps, clusters
     Read each modality's maps, and find the clusters of significant voxels.
-sections
-    Chooses the figures and tables of each modality, and of the regions.
-viewer
-    Packs the data of the interactive viewer.
+sections, regions, feature_table
+    Choose the figures and tables of each modality and of the regions, and write `features.tsv`.
+viewer, downloads, packing
+    Put the viewer's data and the folder's files inside the page.
 figures, text
     Draw the figures, and write the opening summary and the methods.
 """
@@ -23,7 +23,7 @@ __all__ = ["write_report"]
 
 
 def write_report(results_dir: Path, mesh: Sequence[str] = ()) -> Path:
-    """Add `report.html`, its figures, the cluster table and the methods text to a results folder.
+    """Add `report.html`, its figures, its tables and the methods text to a results folder.
 
     Parameters
     ----------

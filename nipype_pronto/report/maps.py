@@ -1,6 +1,11 @@
-"""The saved maps of a modality, as vectors over the p features in its mask."""
+"""The saved maps of a modality, as vectors over the p features in its mask.
+
+Nothing here lists the stats. What a map is follows from its name: one with the word `p` holds p-values, and
+the words before that name the map which they test, as `association_p_fwe` tests `association_t`.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,39 +14,83 @@ from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import Space
+from nipype_pronto.report.text.names import split_stat
 
 P_THRESHOLD = LEVEL * (1 + 1e-6)
 """The significance level, allowing for p-values that were saved in single precision."""
+SCORE_STATS = ("searchlight",)
+"""Maps of the leading score. Their colours start at its chance level."""
+
+
+def is_p_value(stat: str) -> bool:
+    """Whether the map holds p-values."""
+    return bool(split_stat(stat)[1])
+
+
+def is_corrected(stat: str) -> bool:
+    """Whether the map holds p-values that are corrected for the number of tests."""
+    return split_stat(stat)[1].startswith("p_")
 
 
 @dataclass(frozen=True)
 class ContrastMaps:
-    """The (p,) maps of one contrast. `z` and `p` are None if the weights were not tested."""
+    """The maps of one contrast."""
 
     name: str
-    weight: Floats
-    pattern: Floats
-    z: Floats | None
-    p: Floats | None
-    p_stat: str
-    """Which corrected p-value `p` is, such as "p_fwe"."""
-    association: Floats | None = None
-    """The association test's t where it is significant, and otherwise 0."""
+    stats: dict[str, Floats]
+    """(p,) by stat, in the order of `results.json`. The maps of single folds are left out."""
+    p_stat: str = ""
+    """The corrected p-value that the figures and tables lead with, if there is one."""
     association_stat: str = ""
+    """The same for the test of each feature alone."""
+    chance: float = 0.0
+    """The chance level of the `SCORE_STATS`."""
+
+    def tested_stat(self, p_stat: str) -> str:
+        """The map that these p-values are about, or "" if it was not saved."""
+        test = split_stat(p_stat)[0]
+        names = (test, f"{test}_t", f"{test}_z") if test else ("z", "t", "weight")
+        return next((name for name in names if name in self.stats), "")
+
+    def centred(self, stat: str) -> Floats:
+        """A map less the value that means no effect."""
+        return self.stats[stat] - self.centre(stat)
+
+    def centre(self, stat: str) -> float:
+        """The value of a map that means no effect."""
+        return self.chance if stat in SCORE_STATS else 0.0
+
+    def signs(self, p_stat: str) -> Floats:
+        """(p,) -1 where the effect that these p-values test is negative, and otherwise 1."""
+        tested = self.tested_stat(p_stat)
+        values = self.centred(tested) if tested else self.stats[p_stat]
+        return np.where(values < 0, np.float32(-1), np.float32(1))
 
     @property
-    def significant(self) -> Bools:
-        return np.zeros(len(self.weight), bool) if self.p is None else self.p <= P_THRESHOLD
+    def main_stat(self) -> str:
+        """What ranks the features: the statistic that `p_stat` tests, or else the first map."""
+        return (self.p_stat and self.tested_stat(self.p_stat)) or next(iter(self.stats))
 
     @property
+    def leading_stats(self) -> list[str]:
+        """The stats that a table of features shows."""
+        wanted = dict.fromkeys(["weight", "pattern", self.main_stat, self.p_stat])
+        return [stat for stat in wanted if stat in self.stats]
+
+    @cached_property
     def statistic(self) -> Floats:
-        """The z of each weight, or the weight itself if there is none."""
-        return self.weight if self.z is None else self.z
+        return self.centred(self.main_stat)
 
-    def peak(self, among: Ints | slice = slice(None)) -> int:
-        """The index, within `among`, of the largest significant |z|, or else of the largest |weight|."""
-        values = self.statistic * self.significant if self.significant.any() else self.weight
-        return int(np.argmax(np.abs(values[among])))
+    @cached_property
+    def significant(self) -> Bools:
+        """By `p_stat`."""
+        return self.stats[self.p_stat] <= P_THRESHOLD if self.p_stat else np.zeros(len(self.statistic), bool)
+
+    def peak(self) -> int:
+        """The significant feature with the largest |statistic|. If there is none, the largest |weight|."""
+        if self.significant.any():
+            return int(np.argmax(np.where(self.significant, np.abs(self.statistic), -1)))
+        return int(np.argmax(np.nan_to_num(np.abs(self.stats.get("weight", self.statistic)))))
 
 
 @dataclass(frozen=True)
@@ -69,48 +118,40 @@ class ModalityMaps:
 
 def read_modality(results: Results, record: dict[str, Any]) -> ModalityMaps:
     """Read the maps of one entry of `modalities` in `results.json`."""
-    name, counts = record["name"], results.summary["significant"]
+    name, summary = record["name"], results.summary
     positions = np.flatnonzero(results.read(record["mask"], name))
-    counts = {stat: count for stat, count in counts.items() if results.records(stat, modality=name)}
-    of_weights = {stat: count for stat, count in counts.items() if not stat.startswith("association")}
-    # The first correction that finds anything, but an analytic one only where there is no other.
-    stat = _first_with_findings(
-        {one: count for one, count in of_weights.items() if one.startswith("p_")} or of_weights
-    )
-    univariate = _first_with_findings({one: count for one, count in counts.items() if one not in of_weights})
-    stats = (
-        "weight",
-        "pattern",
-        "analytic_z" if stat.startswith("analytic") else "z",
-        stat,
-        "association_t",
-        univariate,
-    )
 
-    def contrast(title: str) -> ContrastMaps:
-        weight, pattern, z, p, t, t_p = (
-            results.map(one, modality=name, contrast=title)[positions]
-            if results.records(one, modality=name)
-            else None
-            for one in stats
-        )
-        association = None if t is None or t_p is None else t * (t_p <= P_THRESHOLD)
-        return ContrastMaps(
-            title, np.asarray(weight), np.asarray(pattern), z, p, stat, association, univariate
-        )
+    def read(entry: dict[str, Any]) -> Floats:
+        return results.read(entry, name)[positions]
 
-    codes = results.read(record["atlas"], name)[positions] if "atlas" in record else np.zeros(len(positions))
+    by_contrast: dict[str, dict[str, Floats]] = {}
+    for entry in summary["maps"]:
+        if entry["modality"] == name and "fold" not in entry:
+            by_contrast.setdefault(entry["contrast"], {})[entry["stat"]] = read(entry)
+    chance = 1 / len(summary["classes"]) if summary["classes"] else 0.0
     return ModalityMaps(
         name,
         results.spaces[name],
         positions,
-        results.read(record["mean"], name)[positions],
-        codes.astype(np.intp),
-        ["", *(record["regions"] or [])],
-        [contrast(one["contrast"]) for one in results.records("weight", modality=name)],
-        results.read(record["overlap"], name)[positions] if "overlap" in record else None,
+        read(record["mean"]),
+        (read(record["atlas"]) if "atlas" in record else np.zeros(len(positions))).astype(np.intp),
+        ["", *(record.get("regions") or [])],
+        [
+            ContrastMaps(title, stats, *_leading_corrections(summary.get("significant", {}), stats), chance)
+            for title, stats in by_contrast.items()
+        ],
+        read(record["overlap"]) if "overlap" in record else None,
     )
 
 
-def _first_with_findings(counts: dict[str, int]) -> str:
-    return next((stat for stat, count in counts.items() if count), next(iter(counts), ""))
+def _leading_corrections(counts: dict[str, int], stats: dict[str, Floats]) -> tuple[str, str]:
+    """The first correction that finds anything, for the main test and for the associations.
+
+    The main test is that of the weights, or where they have none, the first other one.
+    """
+    by_test: dict[str, list[str]] = {}
+    for stat in filter(stats.__contains__, counts):
+        by_test.setdefault(split_stat(stat)[0], []).append(stat)
+    associations = by_test.pop("association", [""])
+    main = by_test.get("") or next(iter(by_test.values()), [""])
+    return next(filter(counts.get, main), main[0]), next(filter(counts.get, associations), associations[0])

@@ -1,7 +1,10 @@
-"""Rendering the page from its templates."""
+"""Rendering the page from its templates, as one file that needs no other."""
 
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -14,53 +17,97 @@ from nipype_pronto.io.results.integrity import check_results
 from nipype_pronto.io.results.manifest import load_manifest
 from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
 from nipype_pronto.io.saved import Results
-from nipype_pronto.io.spaces.mesh import Mesh, read_meshes
+from nipype_pronto.io.spaces.mesh import read_meshes
+from nipype_pronto.report import viewer
+from nipype_pronto.report.downloads import MOST_MAP_BYTES, list_files, pack_files
 from nipype_pronto.report.figures.files import FigureWriter
-from nipype_pronto.report.figures.gaps import gap_figures
-from nipype_pronto.report.figures.performance import performance_figures
-from nipype_pronto.report.figures.quality import kernel_figures, near_duplicates
-from nipype_pronto.report.figures.surfaces import keep_meshes, kept_meshes
-from nipype_pronto.report.predictions import read_predictions, score_intervals
-from nipype_pronto.report.sections import modality_sections, region_sections
+from nipype_pronto.report.packing import pack_bytes, rounded
+from nipype_pronto.report.parts import KINDS, Parts
 from nipype_pronto.report.text import names
-from nipype_pronto.report.text.adaptive import member_rows
-from nipype_pronto.report.text.citations import cited_in
 from nipype_pronto.report.text.cohorts import tied_sentence
 from nipype_pronto.report.text.covariates import baseline_name
-from nipype_pronto.report.text.methods import methods_paragraphs, write_methods
-from nipype_pronto.report.text.overview import overview
-from nipype_pronto.settings import flag
 
 PAGE = "report.html"
-MOST_BYTES = 7_900_000
+MOST_BYTES = 9_700_000
+LEAST_TABLE_BYTES = 500_000
+"""Large figures give way to leave the tables and texts this much."""
+SCRIPTS = ("unpack", "pdf", "downloads", "print")
+VIEWER_SCRIPTS = ("viewer_maps", "viewer_volume", "viewer_surface", "viewer")
 
 
 def write_page(results_dir: Path, mesh: Sequence[str]) -> Path:
     """See `nipype_pronto.report.write_report`."""
     read_document(results_dir / COMPLETE_MARK)  # Before the lock, which would create the folder.
     meshes = read_meshes(mesh)
+    with publishing(results_dir, "added") as folder, _naming_damaged_summary(results_dir):
+        results, writer = Results(results_dir), FigureWriter(folder)
+        check_results(results)
+        parts = KINDS[results.summary["kind"]](results, meshes, writer)
+        (folder / PAGE).write_bytes(_render(results, parts, writer))
+    return results_dir / PAGE
+
+
+def _render(results: Results, parts: Parts, writer: FigureWriter) -> bytes:
+    """The page, with as many of the folder's files inside it as `MOST_BYTES` allows."""
+    texts, maps = list_files(results, writer.folder)
+    carried: dict[str, str] = {}
+    template = _environment(carried).get_template(f"{results.summary['kind']}.html")
+    parts = parts | _code(any("viewer" in one for one in parts.get("modalities", ())))
+    parts |= {"run": results.summary, "failures": writer.failures, "text_files": texts, "map_files": maps}
+
+    def room() -> int:
+        return MOST_BYTES - len(template.render(parts).encode())
+
+    free = room()
+    if free < LEAST_TABLE_BYTES:
+        writer.link_largest(LEAST_TABLE_BYTES - free)
+        free = room()
+    carried |= pack_files(texts, free)
+    carried |= pack_files(maps, min(MOST_MAP_BYTES, free - sum(map(len, carried.values()))))
+    return template.render(parts).encode()
+
+
+def _environment(carried: dict[str, str]) -> Environment:
     environment = Environment(
         loader=PackageLoader("nipype_pronto.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(
-        number=names.number, counted=names.counted, listed=names.listed, flag=flag, heading=_heading
+        number=names.number, counted=names.counted, listed=names.listed, heading=_heading, rounded=rounded
     )
+    environment.filters.update(stat_name=names.stat_name, coordinate=names.coordinate)
     environment.globals.update(
         score=names.score,
         score_names=names.SCORE_NAMES,
-        p_names=names.P_NAMES,
+        score_title=names.score_title,
         level=LEVEL,
         baseline_name=baseline_name,
         tied_sentence=tied_sentence,
+        carried=carried,
     )
-    with publishing(results_dir, "added") as folder, _naming_damaged_summary(results_dir):
-        results, writer = Results(results_dir), FigureWriter(folder)
-        check_results(results)
-        parts = _parts(results, meshes, writer) | {"run": results.summary, "failures": writer.failures}
-        template = environment.get_template(PAGE)
-        writer.link_largest(len(template.render(parts).encode()) - MOST_BYTES)
-        (folder / PAGE).write_text(template.render(parts), encoding="utf-8")
-    return results_dir / PAGE
+    return environment
+
+
+def _code(has_viewer: bool) -> dict[str, Any]:
+    """The page's style and scripts, and a policy that lets the browser run those alone and fetch nothing."""
+    folder = files("nipype_pronto.report") / "templates"
+    style = (folder / "report.css").read_text("utf-8")
+    scripts = [(folder / f"{name}.js").read_text("utf-8") for name in SCRIPTS + VIEWER_SCRIPTS * has_viewer]
+    script = '"use strict";\n' + "\n".join(scripts)
+    niivue = viewer.niivue_path().read_text("utf-8") if has_viewer else ""
+
+    def hashes(*texts: str) -> str:
+        return " ".join(
+            f"'sha256-{b64encode(sha256(one.encode()).digest()).decode()}'" for one in texts if one
+        )
+
+    policy = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
+    policy += f"style-src {hashes(style)}; script-src {hashes(script, niivue)}"
+    return {
+        "style": style,
+        "script": script,
+        "policy": policy,
+        "niivue": niivue and pack_bytes(niivue.encode()),
+    }
 
 
 def _heading(name: str, over_numbers: bool = False) -> str:
@@ -78,32 +125,3 @@ def _naming_damaged_summary(results_dir: Path) -> Iterator[None]:
             raise
         finding = f"is incomplete, or does not agree with the files beside it ({error!r})"
         raise InputError(damaged(results_dir / COMPLETE_MARK, finding)) from error
-
-
-def _parts(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -> dict[str, Any]:
-    """What the template shows. A part that fails is left out."""
-    predictions = read_predictions(results)
-    parts: dict[str, Any] = {"intervals": {}, "predictions": results.table("predictions")}
-    parts["members"] = member_rows(results.summary)
-    if predictions:
-        with writer.attempt("The intervals of the scores"):
-            parts["intervals"] = score_intervals(predictions)
-        parts["performance"] = performance_figures(results, predictions, writer)
-    parts["overview"] = overview(results, predictions, parts["intervals"])
-    if not predictions or results.summary["kind"] != "analysis":
-        return parts
-    parts["score_columns"] = ["#" + names.SCORE_NAMES[name] for name in results.summary["scores"]]
-    if results.summary["gaps"]:
-        parts["gap_figures"] = gap_figures(results, writer)
-    meshes = meshes or kept_meshes(results.folder)
-    keep_meshes(meshes, writer.folder)
-    parts["modalities"] = modality_sections(results, meshes, writer)
-    with writer.attempt("The region weights"):
-        parts["regions"] = region_sections(results, writer)
-    parts["near_duplicates"] = near_duplicates(results)
-    parts["kernels"] = kernel_figures(results, writer)
-    with writer.attempt("The methods text"):
-        parts["methods"] = methods_paragraphs(results, bool(parts["intervals"]))
-        parts["references"] = cited_in(parts["methods"])
-        write_methods(parts["methods"], writer.folder)
-    return parts

@@ -1,4 +1,4 @@
-"""The figures and tables of each modality and of the regions, as `templates/maps.html` takes them."""
+"""The figures, tables and viewer of each modality, as `templates/maps.html` takes them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,123 +8,140 @@ import numpy as np
 from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
 
-from nipype_pronto.io.results.clusters import write_clusters
+from nipype_pronto.io.results.clusters import COLUMNS
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.volume import VolumeSpace
-from nipype_pronto.report.clusters import tested_clusters, touching_voxels
-from nipype_pronto.report.figures.features import (
-    bar_figure,
-    feature_figure,
-    matrix_figure,
-    strongest_features,
+from nipype_pronto.io.study.tables import write_table
+from nipype_pronto.report import viewer
+from nipype_pronto.report.clusters import list_clusters
+from nipype_pronto.report.feature_table import write_feature_table
+from nipype_pronto.report.figures.features import feature_figure, matrix_figure, strongest_features
+from nipype_pronto.report.figures.files import (
+    FigureWriter,
+    SavedFigure,
+    contrast_prefixes,
+    modality_prefixes,
 )
-from nipype_pronto.report.figures.files import FigureWriter, SavedFigure, numbered_prefix
-from nipype_pronto.report.figures.overlays import Overlay, contrast_overlays, linear_overlay
+from nipype_pronto.report.figures.overlays import Overlay, contrast_overlays, linear_overlay, stat_overlay
 from nipype_pronto.report.figures.surfaces import hemispheres, surface_figure
-from nipype_pronto.report.figures.volumes import background, is_mni, upright_grid, volume_figure
-from nipype_pronto.report.maps import P_THRESHOLD, ModalityMaps, read_modality
-from nipype_pronto.report.viewer import viewer_data
+from nipype_pronto.report.figures.volumes import background, is_mni, peak_figure, upright_grid, volume_figure
+from nipype_pronto.report.maps import ModalityMaps, read_modality
+from nipype_pronto.report.text.names import coordinate
+from nipype_pronto.report.viewer.geometry import Geometry, surface_geometry, volume_geometry
 
-MOST_REGIONS = 15
 MOST_PEAKS = 20
 SMALL_CLUSTER_MM3 = 500
 Section = dict[str, Any]
 
 
 def modality_sections(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -> list[Section]:
-    """Draw every modality, and write `clusters.tsv` for volumes unless the cluster test has."""
-    records, sections = results.summary["modalities"], []
-    tested = "n_clusters" in results.summary
-    volumes = sum(record["kind"] == "volume" for record in records)
-    for index, record in enumerate(records):
+    """Draw every modality, and write `features.tsv` and the table of any clusters that were not tested."""
+    records, sections, everything = results.summary["modalities"], [], []
+    viewers = sum(one["kind"] in ("volume", *("surface", "cifti") * bool(meshes)) for one in records)
+    for record, prefix in zip(records, modality_prefixes(results.summary), strict=True):
         with writer.attempt(f"The maps of “{record['name']}”"):
-            maps, prefix = read_modality(results, record), numbered_prefix("mod", index, len(records))
-            clusters = [
-                tested_clusters(results, maps, one)
-                if tested
-                else touching_voxels(maps, one)
-                if record["kind"] == "volume"
-                else []
-                for one in maps.contrasts
+            everything.append(maps := read_modality(results, record))
+            stems = contrast_prefixes([contrast.name for contrast in maps.contrasts])
+            parts = [
+                {"name": one.name, "stem": stem + prefix, "clusters": list_clusters(results, maps, one)}
+                | {"main_stat": one.main_stat, "stats": one.leading_stats}
+                for one, stem in zip(maps.contrasts, stems, strict=True)
             ]
+            section = {"name": maps.name, "unit": maps.space.unit, "prefix": prefix, "contrasts": parts}
             if isinstance(maps.space, VolumeSpace):
-                sections.append(_volume_section(maps, maps.space, clusters, 1 / volumes, writer, prefix))
+                geometry = _draw_volume(section, maps, maps.space, writer)
             else:
-                sections.append(_feature_section(maps, meshes, record["scaled"], writer, prefix))
-            for part, own in zip(sections[-1]["contrasts"], clusters, strict=True):
-                part["clusters"] = own
-    if volumes and results.summary["significant"] and not tested:
-        write_clusters(
-            [row for one in sections for part in one["contrasts"] for row in part["clusters"]], writer.folder
-        )
+                geometry = _draw_features(section, maps, meshes, record.get("scaled", False), writer)
+            sections.append(section)
+            if geometry and viewer.niivue_path().is_file():
+                section["viewer"] = viewer.viewer_data(maps, geometry(), parts, 1 / viewers)
+            section["viewable"] = bool(geometry)
+    with writer.attempt("The table of the features"):
+        write_feature_table(everything, writer.folder)
+    _write_untested_clusters(results.summary, sections, writer)
     return sections
 
 
-def _volume_section(
-    maps: ModalityMaps,
-    space: VolumeSpace,
-    by_contrast: list[list[dict[str, Any]]],
-    viewer_share: float,
-    writer: FigureWriter,
-    prefix: str,
-) -> Section:
-    """Slices and clusters for each contrast, the mask, and the viewer."""
+def _write_untested_clusters(summary: dict[str, Any], sections: list[Section], writer: FigureWriter) -> None:
+    """They go into `clusters.tsv`, unless the cluster test has written that."""
+    rows = [row for one in sections for part in one["contrasts"] for row in part["clusters"]]
+    rows, tested = [row for row in rows if "p_cluster" not in row], "n_clusters" in summary
+    if rows or (not tested and summary.get("significant") and any("mni" in one for one in sections)):
+        columns = {key: [row.get(key) for row in rows] for key in COLUMNS}
+        write_table(writer.folder / ("peaks.tsv" if tested else "clusters.tsv"), columns)
+
+
+def _draw_volume(
+    section: Section, maps: ModalityMaps, space: VolumeSpace, writer: FigureWriter
+) -> Callable[[], Geometry]:
+    """Add slices and peaks for each contrast, and the mask. Returns what makes the viewer's geometry."""
     (features, affine), mni = upright_grid(maps, space), is_mni(space)
-    draw = partial(volume_figure, features, affine, background(maps.mean, features, affine, mni))
-    backdrop, parts = "the MNI template" if mni else "the mean image", []
-    for index, contrast in enumerate(maps.contrasts):
-        clusters, to_voxels = by_contrast[index][:MOST_PEAKS], np.linalg.inv(affine)
-        voxels = [
-            np.rint(apply_affine(to_voxels, [row[axis] for axis in "xyz"])).astype(int) for row in clusters
-        ]
-        peaks = voxels or np.argwhere(features == contrast.peak())
+    scene = features, affine, background(maps.mean, features, affine, mni)
+    backdrop, to_voxels = "the MNI template" if mni else "the mean image", np.linalg.inv(affine)
+    for contrast, part in zip(maps.contrasts, section["contrasts"], strict=True):
+        clusters = part["clusters"][:MOST_PEAKS]
+        places = [[row[axis] for axis in "xyz"] for row in clusters]
+        peaks = [np.rint(apply_affine(to_voxels, mm)).astype(int) for mm in places]
         small = [
-            voxel
-            for voxel, row in zip(voxels, clusters, strict=True)
-            if row["volume_mm3"] < SMALL_CLUSTER_MM3
+            one for one, row in zip(peaks, clusters, strict=True) if row["volume_mm3"] < SMALL_CLUSTER_MM3
         ]
-        through = f", through the {'strongest peak' if clusters else 'largest weight'}"
-        caption = f"On {backdrop}{through * (min(features.shape) > 1)}. L is the subject's left."
-        caption += " Rings mark small clusters in or beside a slice." * bool(small)
-        name, title = (
-            numbered_prefix("contrast", index, len(maps.contrasts)) + prefix,
-            f"Maps: {contrast.name}",
+        through = (
+            "first peak" if clusters else "largest " + ("weight" if "weight" in part["stats"] else "value")
         )
-        figures = writer.save(name + "maps", title, caption, draw, contrast_overlays(contrast), peaks, small)
-        parts.append({"name": contrast.name, "p_stat": contrast.p_stat, "figures": figures})
-    mask = _mask_figure(maps, draw, backdrop, writer, prefix)
-    viewer = viewer_data(maps, features, affine, mni, viewer_share)
-    return {"name": maps.name, "contrasts": parts, "mask": mask, "viewer": viewer, "mni": mni}
+        caption = f"On {backdrop}{f', through the {through}' * (min(features.shape) > 1)}."
+        caption += " L is the subject's left." + " Rings mark small clusters in or beside a slice." * bool(
+            small
+        )
+        shown = contrast_overlays(contrast), peaks or np.argwhere(features == contrast.peak()), small
+        title = f"Maps: {contrast.name}"
+        part["figures"] = writer.save(part["stem"] + "maps", title, caption, volume_figure, *scene, *shown)
+        # One large cluster is plain to see in the slices above, and one slice shows everything.
+        if (small or len(clusters) > 1) and min(features.shape) > 1:
+            names = [f"{count}: {', '.join(map(coordinate, mm))}" for count, mm in enumerate(places, 1)]
+            which = "each cluster" if clusters == part["clusters"] else f"the first {len(clusters)} clusters"
+            caption = (
+                f"A close axial view of {which}, with a ring on the peak. The subject's left is on the left."
+            )
+            close = stat_overlay(contrast, contrast.p_stat), peaks, names
+            title = f"Peaks: {contrast.name}"
+            part["figures"] += writer.save(
+                part["stem"] + "peaks", title, caption, peak_figure, *scene, *close
+            )
+    section["mni"] = mni
+    section["mask"] = _mask_figure(maps, partial(volume_figure, *scene), backdrop, writer, section["prefix"])
+    return partial(volume_geometry, *scene)
 
 
-def _feature_section(
-    maps: ModalityMaps, meshes: dict[str, Mesh], scaled: bool, writer: FigureWriter, prefix: str
-) -> Section:
-    """The strongest features of each contrast, and its maps if they are on a mesh or in a matrix."""
-    space, on_vertices, parts, mask = maps.space, bool(hemispheres(maps)), [], []
+def _draw_features(
+    section: Section, maps: ModalityMaps, meshes: dict[str, Mesh], scaled: bool, writer: FigureWriter
+) -> Callable[[], Geometry] | None:
+    """Add each contrast's strongest features, and its maps if they are on a mesh or in a matrix."""
+    space, on_vertices = maps.space, bool(hemispheres(maps))
     draw, caption = None, "Rows and columns are in the order of the samples' files."
+    section |= {"mask": [], "wants_mesh": on_vertices and not meshes}
     if on_vertices and meshes:
         draw = partial(surface_figure, maps, meshes)
         caption = "On the given mesh." + " Only the cortex is drawn." * (space.kind == "cifti")
-        mask = _mask_figure(maps, draw, "the given mesh", writer, prefix)
+        section["mask"] = _mask_figure(maps, draw, "the given mesh", writer, section["prefix"])
     elif isinstance(space, ArraySpace) and len(space.shape) == 2:
         draw = partial(matrix_figure, maps, space)
-    for index, contrast in enumerate(maps.contrasts):
-        name = numbered_prefix("contrast", index, len(maps.contrasts)) + prefix
-        rows, figures = strongest_features(maps, contrast), []
+    for contrast, part in zip(maps.contrasts, section["contrasts"], strict=True):
+        part |= {"rows": strongest_features(maps, contrast), "figures": []}
         if draw:
-            figures += writer.save(
-                name + "maps", f"Maps: {contrast.name}", caption, draw, contrast_overlays(contrast)
+            title = f"Maps: {contrast.name}"
+            part["figures"] += writer.save(
+                part["stem"] + "maps", title, caption, draw, contrast_overlays(contrast)
             )
         if not on_vertices:
-            remark = "z is a weight in units of its spread under shuffled labels." * (contrast.z is not None)
-            remark += " Weights are per unit of each feature, so their sizes cannot be compared." * scaled
-            title = f"Strongest features: {contrast.name}"
-            figures += writer.save(name + "features", title, remark, feature_figure, rows)
-        parts.append({"name": contrast.name, "p_stat": contrast.p_stat, "figures": figures, "rows": rows})
-    return {"name": maps.name, "contrasts": parts, "mask": mask, "wants_mesh": on_vertices and not meshes}
+            remark = ""
+            if "weight" in contrast.stats:
+                remark = "z is a weight in units of its spread under shuffled labels." * bool(contrast.p_stat)
+                remark += " Weights are per unit of each feature, so their sizes cannot be compared." * scaled
+            name, title = part["stem"] + "features", f"Strongest features: {contrast.name}"
+            part["figures"] += writer.save(name, title, remark, feature_figure, part["rows"], contrast)
+    return partial(surface_geometry, maps, meshes) if on_vertices and meshes else None
 
 
 def _mask_figure(
@@ -136,41 +153,3 @@ def _mask_figure(
     overlays += [] if maps.overlap is None else [linear_overlay("Participants with a lesion", maps.overlap)]
     caption = f"The {len(inside):,} {maps.space.unit} that were analysed and their mean, on {backdrop}."
     return writer.save(prefix + "mask", f"Mask: {maps.name}", caption, draw, overlays)
-
-
-def region_sections(results: Results, writer: FigureWriter) -> list[Section]:
-    """The heaviest regions or kernels of each contrast, and the total of each modality."""
-    table = results.table("regions")
-    if not table:
-        return []
-    several, learnt = len(results.summary["modalities"]) > 1, results.summary["settings"]["mkl"] is not None
-    axis = "Kernel weight" if learnt else "Share of the mean absolute weight"
-    everything: list[dict[str, Any]] = [
-        dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)
-    ]
-    for row in everything:
-        row |= {key: float(row[key]) for key in table.keys() - {"region", "code", "modality", "contrast"}}
-        row["name"] = f"{row['modality']}: " * (several and row["region"] != row["modality"]) + row["region"]
-    contrasts, sections = list(dict.fromkeys(table["contrast"])), []
-    for index, contrast in enumerate(contrasts):
-        prefix = numbered_prefix("contrast", index, len(contrasts))
-        own = [row for row in everything if row["contrast"] == contrast]
-        rows = [row for row in own if row["weight"] > 0][:MOST_REGIONS]
-        figures = writer.save(
-            prefix + "regions",
-            f"{'Kernel' if learnt else 'Region'} weights: {contrast}",
-            f"The heaviest {len(rows)} of {len(own)}. Lines are ± 1 SD over folds.",
-            bar_figure,
-            axis,
-            [row["name"] for row in rows],
-            [row["weight"] for row in rows],
-            [row["p_fwe"] <= P_THRESHOLD for row in rows] if "p_fwe" in table else None,
-            [row["weight_sd"] for row in rows] if "weight_sd" in table else None,
-        )
-        names = list(dict.fromkeys(row["modality"] for row in own))
-        if learnt and 1 < len(names) < len(own):
-            totals = [sum(row["weight"] for row in own if row["modality"] == name) for name in names]
-            title, caption = f"Weights by modality: {contrast}", "The sum over each modality's kernels."
-            figures += writer.save(prefix + "modalities", title, caption, bar_figure, axis, names, totals)
-        sections.append({"name": contrast, "figures": figures, "rows": rows})
-    return sections

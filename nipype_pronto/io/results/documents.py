@@ -10,15 +10,21 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto import __version__
+from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.results.predictions import table_intervals
 from nipype_pronto.io.study.reading import Study
+from nipype_pronto.io.study.tables import read_written_table
 
 FORMAT_VERSION = 3
 LIBRARIES = ("nipype_pronto", "nipype", "nibabel", "numpy", "scipy")
 
 
 def write_summary(folder: Path, kind: str, study: Study, content: dict[str, Any]) -> dict[str, Any]:
-    """Write `results.json`, with the header that every kind has, and mark the folder as a BIDS derivative."""
+    """Write `results.json`, with the header that every kind has, and mark the folder as a BIDS derivative.
+
+    The scores' intervals are computed from the folder's `predictions.tsv`, so write that first.
+    """
     made_by = [{"Name": "nipype_pronto", "Version": __version__}]
     description = {"Name": "nipype_pronto results", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
     write_document(folder / "dataset_description.json", description | {"GeneratedBy": made_by})
@@ -30,11 +36,28 @@ def write_summary(folder: Path, kind: str, study: Study, content: dict[str, Any]
         "target": study.target_name,
         "classes": study.samples.classes,
         **content,
+        "design": _count_design(study.samples),
         "left_out": study.left_out,
         "versions": {"python": platform.python_version()} | versions,
     }
+    if (predictions := folder / "predictions.tsv").exists():
+        content["score_intervals"] = table_intervals(read_written_table(predictions), content)
     write_document(folder / "results.json", content)
     return content
+
+
+def _count_design(samples: Samples) -> dict[str, int | None]:
+    """How many samples the table gave before any averaging, and how many units of each kind it named."""
+    order = samples.order
+    has_runs = order is not None and (order.certain or order.expected or order.folds_by_run)
+    codes = {
+        "participants": samples.participants,
+        "groups": samples.groups,
+        "runs": order.runs if order and has_runs else None,
+        "blocks": samples.blocks,
+    }
+    counts = {name: None if values is None else len(np.unique(values)) for name, values in codes.items()}
+    return {"samples": len(samples)} | counts
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:

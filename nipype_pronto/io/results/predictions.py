@@ -9,6 +9,7 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.validation.comparison import Predictions
+from nipype_pronto.core.validation.intervals import Interval, score_intervals
 from nipype_pronto.core.validation.scores import class_aucs, confusion_matrix, predictions, recalls
 
 NORMAL_95 = 1.959963984540054
@@ -92,6 +93,20 @@ def parse_predictions(table: dict[str, list[str]], summary: dict[str, Any], rows
         np.array(table["sd"], float)[rows] if "lower" in table else None,
         {name: np.nan if value is None else value for name, value in summary["scores"].items()},
     )
+
+
+def labelled_predictions(table: dict[str, list[str]], summary: dict[str, Any]) -> Predictions | None:
+    """The rows of a table of predictions that have a label, or None if there are none."""
+    if not summary["scores"]:
+        return None
+    observed = np.array(table["observed"][: summary["n_samples"]])
+    return parse_predictions(table, summary, np.flatnonzero(observed != "n/a"))
+
+
+def table_intervals(table: dict[str, list[str]], summary: dict[str, Any]) -> dict[str, Interval]:
+    """The 95% intervals of the scores of a table of predictions, from cross-validation or of new samples."""
+    found = labelled_predictions(table, summary)
+    return score_intervals(found, summary.get("folds", {}).get("count")) if found else {}
 
 
 def contrast_columns(stem: str, classes: Sequence[str]) -> list[str]:

@@ -4,8 +4,8 @@ Modules
 -------
 style, files
     The shared look, and saving a figure as SVG for the page.
-performance, quality, comparison
-    Figures of the scores, of the kernel, and of `nipype-pronto compare`.
+performance, predictions, gaps, quality, comparison
+    Figures of the scores, of a new cohort, of the gaps, of the kernel, and of `nipype-pronto compare`.
 overlays
     The colour scales of weights, patterns and p-values, and the frame of every figure of maps.
 volumes, surfaces, features

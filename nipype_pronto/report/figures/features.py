@@ -10,8 +10,9 @@ from matplotlib.gridspec import SubplotSpec
 from nipype_pronto.io.spaces.array import ArraySpace
 from nipype_pronto.io.spaces.names import name_features
 from nipype_pronto.report.figures.overlays import COLOUR_SCALE, Overlay, overlay_figure
-from nipype_pronto.report.figures.style import BLUE, GREY, RED, chart, label, legend
+from nipype_pronto.report.figures.style import BLUE, GREY, RED, chart, legend, named_rows
 from nipype_pronto.report.maps import ContrastMaps, ModalityMaps
+from nipype_pronto.report.text.names import stat_name
 
 MOST_LISTED = 20
 
@@ -22,9 +23,8 @@ def strongest_features(maps: ModalityMaps, contrast: ContrastMaps) -> list[dict[
     significant = contrast.significant
     return [
         {"name": name, "region": maps.region_names[maps.region_codes[feature]]}
-        | {"weight": contrast.weight[feature], "pattern": contrast.pattern[feature]}
-        | {"z": None if contrast.z is None else contrast.z[feature], "significant": significant[feature]}
-        | {"p": None if contrast.p is None else contrast.p[feature]}
+        | {"feature": int(feature), "significant": significant[feature]}
+        | {"values": {stat: contrast.stats[stat][feature] for stat in contrast.leading_stats}}
         for feature, name in zip(order, name_features(maps.space, maps.positions[order]), strict=True)
     ]
 
@@ -37,11 +37,10 @@ def bar_figure(
     errors: Sequence[float] | None = None,
 ) -> Figure:
     """A bar for each name, from the top down."""
-    figure, axes = chart(axis, "", (6.5, 1.0 + 0.19 * len(names)))
+    figure, axes = chart(axis, "", (7, 1.2))
     colours = BLUE if significant is None else [RED if one else GREY for one in significant]
     axes.barh(range(len(names)), values, color=colours, xerr=errors, error_kw={"linewidth": 0.8})
-    axes.set_yticks(range(len(names)), [label(name, 44) for name in names])
-    axes.set_ylim(len(names) - 0.4, -0.6)
+    named_rows(axes, names)
     axes.axvline(0, color="black", linewidth=0.8)
     if significant is not None:
         keys = [axes.plot([], "s", color=colour)[0] for colour in (RED, GREY)]
@@ -49,12 +48,12 @@ def bar_figure(
     return figure
 
 
-def feature_figure(rows: list[dict[str, Any]]) -> Figure:
+def feature_figure(rows: list[dict[str, Any]], contrast: ContrastMaps) -> Figure:
     """A bar for each row of `strongest_features`."""
-    names = [row["name"] for row in rows]
-    if rows[0]["z"] is None:
-        return bar_figure("Weight", names, [row["weight"] for row in rows])
-    return bar_figure("z of the weight", names, *([row[key] for row in rows] for key in ("z", "significant")))
+    stat, names = contrast.main_stat, [row["name"] for row in rows]
+    axis = stat_name(stat) + " of the weight" * (stat in ("z", "analytic_z") and "weight" in contrast.stats)
+    significant = [row["significant"] for row in rows] if contrast.p_stat else None
+    return bar_figure(axis, names, [row["values"][stat] for row in rows], significant)
 
 
 def matrix_figure(maps: ModalityMaps, space: ArraySpace, overlays: Sequence[Overlay]) -> Figure:

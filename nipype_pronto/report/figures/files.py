@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from urllib.parse import quote
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from nipype_pronto.io.results.maps import entities
 from nipype_pronto.report.figures.style import STYLE
 
 FOLDER = "figures"
@@ -73,6 +74,12 @@ class FigureWriter:
                 figure.source = None
 
 
-def numbered_prefix(entity: str, index: int, count: int) -> str:
-    """What tells the figures of several modalities or contrasts apart, such as "mod-2_"."""
-    return f"{entity}-{index + 1}_" if count > 1 else ""
+def contrast_prefixes(names: Sequence[str]) -> list[str]:
+    """How the names of each contrast's figures start, such as "contrast-faceVsRest_"."""
+    return [f"contrast-{label}_" for _, label in entities(names, "contrast")]
+
+
+def modality_prefixes(summary: dict[str, Any]) -> list[str]:
+    """What tells the figures of several modalities apart, such as "mod-thickness_"."""
+    names = [record["name"] for record in summary["modalities"]]
+    return [f"mod-{label}_" * (len(names) > 1) for _, label in entities(names, "modality")]

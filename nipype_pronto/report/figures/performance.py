@@ -11,13 +11,15 @@ from sklearn.metrics import roc_curve
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.validation.comparison import Predictions
+from nipype_pronto.io.results.predictions import NORMAL_95
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.figures.files import FigureWriter, SavedFigure
-from nipype_pronto.report.figures.style import BLUE, COLOURS, GREY, RED, chart, label, legend
-from nipype_pronto.report.text.names import SCORE_NAMES, number
+from nipype_pronto.report.figures.style import BLUE, COLOURS, GREY, RED, chart, label, legend, named_rows
+from nipype_pronto.report.text.names import SCORE_NAMES, number, score_title
 
 MOST_VECTOR_POINTS = 500
 MOST_TICKS = 12
+MOST_NAMED_FOLDS = 60
 MOST_CURVES = 30
 CALIBRATION_BINS = 8
 PENALTY_NAMES = {"relative_cost": "Relative C", "relative_ridge": "Relative ridge", "l1_ratio": "L1 ratio"}
@@ -47,6 +49,7 @@ def performance_figures(
             writer.save("decisions", "Decision values", caption, _many_decisions, predictions)
     else:
         caption = "Each point is a sample. Perfect predictions would lie on the line." + first
+        caption += " Bars are the 95% predictive intervals." * (predictions.sd is not None)
         writer.save(
             "predicted", "Predicted against observed", caption, _predicted, predictions, summary["target"]
         )
@@ -61,7 +64,11 @@ def performance_figures(
         writer.save("calibration", "Calibration", caption, _interval_coverage, predictions)
     if "fold_scores" in summary:
         caption = "Small folds scatter widely. The line is the score of all predictions together."
-        writer.save("folds", "Scores by fold", caption, _folds, summary)
+        if summary["folds"]["scheme"] == "given" and summary["folds"]["count"] <= MOST_NAMED_FOLDS:
+            title = f"Scores by held-out {summary['settings']['folds']}"
+            writer.save("folds", title, caption, _named_folds, summary)
+        else:
+            writer.save("folds", "Scores by fold", caption, _folds, summary)
     if summary.get("tuning"):
         caption = "Scores inside the training rows. They chose the penalty, so they are too good to quote."
         writer.save("tuning", "Tuning", caption, _tuning, summary["tuning"])
@@ -164,6 +171,9 @@ def _predicted(predictions: Predictions, target: str) -> Figure:
     ends = min(values.min(), predictions.target.min()), max(values.max(), predictions.target.max())
     axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1)
     size, alpha = (6, 0.4) if many else (20, 0.7)
+    if predictions.sd is not None:
+        low, high = values + np.outer([-NORMAL_95, NORMAL_95], predictions.sd)
+        axes.vlines(predictions.target, low, high, BLUE, alpha=alpha / 3, linewidth=0.8, rasterized=many)
     axes.scatter(predictions.target, values, size, BLUE, alpha=alpha, linewidths=0, rasterized=many)
     return figure
 
@@ -204,18 +214,39 @@ def _interval_coverage(predictions: Predictions) -> Figure:
     return figure
 
 
-def _folds(summary: dict[str, Any]) -> Figure:
-    rows, count = summary["fold_scores"], summary["folds"]["count"]
+def _fold_score(summary: dict[str, Any]) -> tuple[str, str]:
+    """A score that every fold defines, and its label."""
     name = "mae"
     if summary["classes"]:
-        name = "accuracy" if any(row["balanced_accuracy"] is None for row in rows) else "balanced_accuracy"
-    figure, axes = chart("Fold", SCORE_NAMES[name])
+        lacking = any(row["balanced_accuracy"] is None for row in summary["fold_scores"])
+        name = "accuracy" if lacking else "balanced_accuracy"
+    return name, score_title(name, label(summary["target"])).replace(", in", ",\nin")
+
+
+def _named_folds(summary: dict[str, Any]) -> Figure:
+    """A row for each fold that a column gives, such as a site."""
+    rows, (name, title) = summary["fold_scores"], _fold_score(summary)
+    figure, axes = chart(title, label(str(summary["settings"]["folds"])))
+    values = [row[name] for row in rows]
+    axes.scatter(values, range(len(rows)), 30, BLUE, linewidths=0, zorder=3)
+    axes.axvline(summary["scores"][name], color=RED, linewidth=1.5)
+    named_rows(axes, [f"{row['fold']} (n = {row['n']:,})" for row in rows], 28)
+    axes.grid(axis="y", color="#e6e6e6")
+    axes.set_xlim((-0.04, 1.04) if summary["classes"] else (0, 1.1 * max(values) or 1))
+    return figure
+
+
+def _folds(summary: dict[str, Any]) -> Figure:
+    rows, count, (name, title) = summary["fold_scores"], summary["folds"]["count"], _fold_score(summary)
+    given = summary["folds"]["scheme"] == "given"
+    figure, axes = chart(f"Held-out {label(summary['settings']['folds'])}" if given else "Fold", title)
     places, values, many = np.arange(len(rows)) % count + 1, [row[name] for row in rows], len(rows) > 50
     axes.scatter(places, values, 8 if many else 30, BLUE, alpha=0.7, linewidths=0, rasterized=many)
     axes.axhline(summary["scores"][name], color=RED, linewidth=1.5)
     if count <= MOST_TICKS:
-        names = [label(row["fold"], 12) for row in rows[:count]]
-        axes.set_xticks(places[:count], names, rotation=90 if count * max(map(len, names)) > 36 else 0)
+        axes.set_xticks(places[:count])
+    elif given:
+        axes.set_xticks([])
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set_ylim((-0.04, 1.04) if summary["classes"] else (0, 1.1 * max(values) or 1))

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report.figures.files import FigureWriter, SavedFigure, numbered_prefix
+from nipype_pronto.report.figures.files import FigureWriter, SavedFigure, modality_prefixes
 from nipype_pronto.report.figures.style import chart, label
 
 
@@ -29,7 +29,7 @@ def kernel_figures(results: Results, writer: FigureWriter) -> list[SavedFigure]:
         "sample, and a block is a set of similar ones, such as a class or a site."
     )
     for index, modality in enumerate(summary["modalities"]):
-        name = numbered_prefix("mod", index, len(summary["modalities"])) + "kernel"
+        name = modality_prefixes(summary)[index] + "kernel"
         figures += writer.save(name, f"Kernel: {modality['name']}", caption, _kernel, results, index, classes)
     return figures
 

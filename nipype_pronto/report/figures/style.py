@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -33,6 +34,22 @@ def label(text: str, most: int = 24) -> str:
     """A user's name for something, cut to `most` characters, and without control characters."""
     text = re.sub(r"[\x00-\x1f]", " ", text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - 1) // 2 + 1 :]}"
+
+
+def wrapped(text: str, width: int) -> str:
+    """A user's name for something, whole, on lines of at most `width` characters."""
+    return fill(label(text, len(text)), width)
+
+
+def named_rows(axes: Axes, names: Sequence[str], width: int = 48) -> None:
+    """Label rows 0, 1, ... from the top down, and make the figure tall enough for their whole names."""
+    labels = [wrapped(name, width) for name in names]
+    lines = max(one.count("\n") + 1 for one in labels)
+    axes.set_yticks(range(len(names)), labels, linespacing=1)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.set_figheight(max(figure.get_figheight(), 1 + len(names) * (0.05 + 0.14 * lines)))
 
 
 def legend(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:

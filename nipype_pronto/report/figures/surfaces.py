@@ -20,6 +20,7 @@ from nipype_pronto.report.maps import ModalityMaps
 
 VIEWS = {"left": ("lateral", "medial"), "right": ("medial", "lateral")}
 MOST_VERTICES = 12_000
+"""matplotlib draws triangles one at a time, which would take minutes for a mesh such as fsaverage."""
 CUBES_ACROSS = 64
 
 
@@ -58,17 +59,25 @@ def hemispheres(maps: ModalityMaps) -> dict[str | None, Ints]:
     return found
 
 
-def surface_figure(maps: ModalityMaps, meshes: dict[str, Mesh], overlays: Sequence[Overlay]) -> Figure:
-    """A lateral and a medial view of each hemisphere."""
-    from nilearn.plotting import plot_surf
-
-    views = []
+def matched_hemispheres(maps: ModalityMaps, meshes: dict[str, Mesh]) -> dict[str, Ints]:
+    """The `hemispheres`, each under the side of the mesh that fits it."""
+    matched = {}
     for known, features in hemispheres(maps).items():
         side = known or next(iter(meshes))
         if side not in meshes or len(meshes[side].points) != len(features):
             found = f"has {len(meshes[side].points):,} vertices" if side in meshes else "is missing"
             raise InputError(f"The {side} mesh {found}, where the maps need one of {len(features):,}.")
-        mesh, merged = _coarsened(meshes[side])
+        matched[side] = features
+    return matched
+
+
+def surface_figure(maps: ModalityMaps, meshes: dict[str, Mesh], overlays: Sequence[Overlay]) -> Figure:
+    """A lateral and a medial view of each hemisphere."""
+    from nilearn.plotting import plot_surf
+
+    views = []
+    for side, features in matched_hemispheres(maps, meshes).items():
+        mesh, merged = coarsened(meshes[side], MOST_VERTICES, CUBES_ACROSS)
         views += [(side, view, mesh, merged, features) for view in VIEWS[side]]
 
     def draw(figure: Figure, cell: SubplotSpec, overlay: Overlay) -> None:
@@ -98,14 +107,11 @@ def surface_figure(maps: ModalityMaps, meshes: dict[str, Mesh], overlays: Sequen
     return overlay_figure(overlays, draw)
 
 
-def _coarsened(mesh: Mesh) -> tuple[Mesh, Ints]:
-    """A mesh with one vertex for each small cube, and the new index of each old vertex.
-
-    matplotlib draws triangles one at a time, which would take minutes for a mesh such as fsaverage.
-    """
-    if len(mesh.points) <= MOST_VERTICES:
+def coarsened(mesh: Mesh, most_vertices: int, cubes_across: int) -> tuple[Mesh, Ints]:
+    """A large mesh with one vertex for each small cube, and the new index of each old vertex."""
+    if len(mesh.points) <= most_vertices:
         return mesh, np.arange(len(mesh.points))
-    cubes = mesh.points // (np.ptp(mesh.points, axis=0).max() / CUBES_ACROSS)
+    cubes = mesh.points // (np.ptp(mesh.points, axis=0).max() / cubes_across)
     merged = np.unique(cubes, axis=0, return_inverse=True)[1].ravel()
     points = np.column_stack([np.bincount(merged, along) / np.bincount(merged) for along in mesh.points.T])
     faces = merged[mesh.faces]

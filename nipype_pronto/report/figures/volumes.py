@@ -28,6 +28,8 @@ BRAIN_BOX = ((-74, -108, -68), (74, 76, 84))
 TEMPLATE_MM = 2.1
 """The template is sampled at least this finely."""
 MORE_AXIAL_SLICES = 3
+PEAKS_IN_A_ROW = 5
+CLOSE_VIEW_MM = 80
 _SLICES_ONLY: dict[str, Any] = {"annotate": False, "draw_cross": False, "colorbar": False}
 
 
@@ -135,6 +137,41 @@ def volume_figure(
                 display.add_markers(rings, "none", 120, edgecolors="lime", linewidths=0.8)
 
     return overlay_figure(overlays, draw, wide=len(panels) > 1)
+
+
+def peak_figure(
+    features: Ints,
+    affine: Floats,
+    greys: Floats,
+    overlay: Overlay,
+    peaks: Sequence[Ints],
+    names: Sequence[str],
+) -> Figure:
+    """A close view of the slice through each peak, in which a single voxel can be seen."""
+    axis, sizes = slice_axes(features.shape)[-1], voxel_sizes(affine)
+    across, up = np.delete(np.arange(3), axis)
+    zoom, rows = np.array(greys.shape) // features.shape, -(-len(peaks) // PEAKS_IN_A_ROW)
+    extent = (-0.5, features.shape[across] - 0.5, -0.5, features.shape[up] - 0.5)
+    look: dict[str, Any] = {"origin": "lower", "extent": extent, "interpolation": "none"}
+    look["aspect"] = sizes[up] / sizes[across]
+    reach = np.minimum(CLOSE_VIEW_MM, (sizes * features.shape)[[across, up]].max()) / 2 / sizes
+
+    def draw(figure: Figure, cell: SubplotSpec, overlay: Overlay) -> None:
+        cells = cell.subgridspec(rows, PEAKS_IN_A_ROW, wspace=0.05, hspace=0.3)
+        for index, (peak, name) in enumerate(zip(peaks, names, strict=True)):
+            axes = figure.add_subplot(cells[index])
+            anatomy = greys.take(peak[axis] * zoom[axis] + zoom[axis] // 2, axis)
+            axes.imshow(0.7 * anatomy.T, "gray", vmin=0, vmax=1, **look)
+            axes.imshow(overlay.at(features.take(peak[axis], axis)).T, **COLOUR_SCALE, **look)
+            axes.plot(peak[across], peak[up], "o", color="lime", fillstyle="none", markersize=16, mew=0.8)
+            axes.set_xlim(peak[across] - reach[across], peak[across] + reach[across])
+            axes.set_ylim(peak[up] - reach[up], peak[up] + reach[up])
+            axes.text(
+                0.5, -0.03, name, transform=axes.transAxes, color="white", size=8, ha="center", va="top"
+            )
+            axes.set_axis_off()
+
+    return overlay_figure([overlay], draw, height=0.35 + 1.75 * rows, below=0.3)
 
 
 def _cut_coordinates(features: Ints, affine: Floats, peaks: Sequence[Ints]) -> list[dict[str, Any]]:

@@ -1,117 +1,129 @@
-"use strict";
-// Three planes through a volume whose axes run to the right, the front and the top. viewer.py packs the data.
+// The viewer's menus and readout, and the table rows that lead to it. Every number comes from ContrastMaps, and
+// NiiVue only draws. A viewer starts when it is first needed, since that takes a moment.
 
-async function unpack(text) {
-  const packed = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
+const NIIVUE_OPTIONS = {
+  logLevel: "error", loadingText: "", isNearestInterpolation: true, dragAndDropEnabled: false, dragMode: 0,
+  scrollRequiresFocus: true, viewModeHotKey: "", clipPlaneHotKey: "", multiplanarShowRender: 0,
+  crosshairColor: [0.3, 0.9, 0.55, 1], crosshairWidthUnit: "mm", fontColor: [1, 1, 1, 1],
+};
+let niivueLoaded;
 
-async function unpackFloats(text) {
-  const apart = await unpack(text), count = apart.length / 4;
-  return new Float32Array(apart.map((_, at) => apart[(at % 4) * count + (at >> 2)]).buffer);
+// The page's policy allows exactly this script, by its hash.
+async function loadNiivue() {
+  const code = new TextDecoder().decode(await unpackBytes(document.getElementById("niivue").textContent));
+  document.head.append(Object.assign(document.createElement("script"), { textContent: code }));
 }
 
 function element(tag, parent, text = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }));
 }
 
-async function startViewer(root) {
-  const data = JSON.parse(root.querySelector("script").textContent);
-  const { shape, zoom, palette } = data, here = data.start;
-  const fine = shape.map((side, axis) => side * zoom[axis]);
-  const flat = ([i, j, k], sides) => (i * sides[1] + j) * sides[2] + k;
-  const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-  const backdrop = await unpack(data.backdrop), regions = await unpackFloats(data.regions);
-  let count = 0;
-  const features = Int32Array.from(await unpack(data.mask), (inside) => (inside ? count++ : -1));
-  for (const layer of data.contrasts.flatMap((contrast) => contrast.layers)) {
-    layer.values = await unpackFloats(layer.values);
-    layer.shades = layer.limit
-      ? Uint8Array.from(layer.values, (value) => Math.round(127 + 127 * clamp(value / layer.limit, -1, 1)))
-      : await unpack(layer.shades);
+function formatNumber(value) {
+  if (value === undefined) return "–";
+  if (Number.isNaN(value)) return "n/a";
+  return value && Math.abs(value) < 1e-4 ? value.toExponential() : String(value);
+}
+
+class Viewer {
+  static async start(root) {
+    const viewer = Object.assign(new Viewer(), { root, data: JSON.parse(root.querySelector("script").textContent) });
+    const { data } = viewer, field = (name) => root.querySelector(`[name=${name}]`);
+    root.dataset.state = "busy";
+    if (!document.createElement("canvas").getContext("webgl2")) throw new Error("This browser has no WebGL 2.");
+    await (niivueLoaded ??= loadNiivue());
+    const nv = new niivue.Niivue(NIIVUE_OPTIONS);
+    await nv.attachToCanvas(root.querySelector(".picture canvas"), false);
+    const View = data.geometry.kind === "volume" ? VolumeView : SurfaceView;
+    viewer.view = await View.start(nv, data.geometry, field, (...place) => viewer.read(...place));
+    viewer.regions = data.regions && (await unpackIntegers(data.regions));
+    [viewer.contrastMenu, viewer.layerMenu] = [field("contrast"), field("layer")];
+    data.contrasts.forEach(({ name }) => viewer.contrastMenu.add(new Option(name)));
+    viewer.contrastMenu.onchange = () => viewer.show(viewer.contrastMenu.selectedIndex);
+    viewer.layerMenu.onchange = () => viewer.paint();
+    field("table").onclick = () => viewer.saveTable();
+    await viewer.show(data.first, data.contrasts[data.first].start);
+    return viewer;
   }
 
-  const [contrastMenu, layerMenu] = root.querySelectorAll("select");
-  data.contrasts.forEach((contrast) => element("option", contrastMenu, contrast.name));
-  data.contrasts[0].layers.forEach((layer) => element("option", layerMenu, layer.title));
-  contrastMenu.onchange = layerMenu.onchange = show;
-  const [lowest, bar, highest] = root.querySelector(".scale").children;
-  bar.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(palette.flat()), palette.length), 0, 0);
-  const planes = data.planes.map(makePlane);
-  show();
-  root.dataset.ready = "true";
-
-  function makePlane(axis) {
-    const [across, up] = [0, 1, 2].filter((other) => other !== axis);
-    const frame = element("div", root.querySelector(".planes")), canvas = element("canvas", frame);
-    [frame.dataset.left, frame.dataset.right] = axis ? "LR" : "PA";
-    const [wide, high] = [across, up].map((one) => shape[one] * data.sizes[one]);
-    canvas.width = Math.ceil((700 * wide) / Math.max(wide, high));
-    canvas.height = Math.ceil((700 * high) / Math.max(wide, high));
-    canvas.tabIndex = 0;
-    canvas.ariaLabel = ["Sagittal", "Coronal", "Axial"][axis] + " slice";
-    const move = (column, row) => {
-      here[across] = clamp(Math.floor(column), 0, shape[across] - 1);
-      here[up] = clamp(Math.floor(row), 0, shape[up] - 1);
-      show();
-    };
-    canvas.onpointerdown = canvas.onpointermove = (event) => {
-      if (event.buttons !== 1) return;
-      const right = event.offsetX / canvas.clientWidth, down = event.offsetY / canvas.clientHeight;
-      move(right * shape[across], (1 - down) * shape[up]);
-    };
-    canvas.onkeydown = (event) => {
-      const step = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] }[event.key];
-      if (!step) return;
-      event.preventDefault();
-      move(here[across] + step[0], here[up] + step[1]);
-    };
-    return { axis, across, up, canvas };
-  }
-
-  // Fill the canvas with one plane of a lattice, which has `by` points to a voxel along each axis.
-  function stretch({ across, up, canvas }, by, smooth, colourAt) {
-    const width = shape[across] * by[across], height = shape[up] * by[up];
-    const image = new ImageData(width, height), at = here.map((index, axis) => index * by[axis] + (by[axis] >> 1));
-    for (at[up] = 0; at[up] < height; at[up]++) {
-      for (at[across] = 0; at[across] < width; at[across]++) {
-        image.data.set(colourAt(at), 4 * ((height - 1 - at[up]) * width + at[across]));
-      }
+  // Show a contrast, and go to a feature if one is given.
+  async show(index, feature) {
+    this.root.dataset.state = "busy";
+    const record = this.data.contrasts[index];
+    if (record !== this.record) {
+      const maps = await ContrastMaps.unpack(this.data, record);
+      const stats = maps.layers.map(({ stat }) => stat), lead = maps.layers[stats.indexOf(record.lead)];
+      const wanted = this.layerMenu.value || (lead?.ticks.length ? lead.stat : "");
+      this.layerMenu.replaceChildren(...maps.layers.map(({ title, stat }) => new Option(title, stat)));
+      this.layerMenu.selectedIndex = Math.max(0, stats.indexOf(wanted));
+      [this.maps, this.record, this.contrastMenu.selectedIndex] = [maps, record, index];
+      this.paint();
     }
-    const small = Object.assign(document.createElement("canvas"), { width, height });
-    small.getContext("2d").putImageData(image, 0, 0);
-    const context = Object.assign(canvas.getContext("2d"), { imageSmoothingEnabled: smooth });
-    context.drawImage(small, 0, 0, canvas.width, canvas.height);
+    if (feature === undefined) this.read(this.feature, this.remark);
+    else this.view.goTo(feature);
+    this.root.dataset.state = "ready";
   }
 
-  function draw(plane, layer) {
-    const { across, up, canvas } = plane, context = canvas.getContext("2d");
-    stretch(plane, zoom, data.smooth, (at) => [...Array(3).fill(backdrop[flat(at, fine)]), 255]);
-    stretch(plane, [1, 1, 1], false, (at) => palette[layer.shades[features[flat(at, shape)]] ?? 127]);
-    context.fillStyle = "#4fe08ab0";
-    const thick = canvas.width / canvas.clientWidth;
-    context.fillRect(((here[across] + 0.5) / shape[across]) * canvas.width - thick / 2, 0, thick, canvas.height);
-    context.fillRect(0, (1 - (here[up] + 0.5) / shape[up]) * canvas.height - thick / 2, canvas.width, thick);
-  }
-
-  function show() {
-    const layers = data.contrasts[contrastMenu.selectedIndex].layers, layer = layers[layerMenu.selectedIndex];
-    planes.forEach((plane) => draw(plane, layer));
-    lowest.textContent = layer.ticks.at(0)?.[1] ?? "";
-    highest.textContent = layer.ticks.at(-1)?.[1] ?? "none significant";
-    const mm = data.affine.map((row) => here.reduce((sum, index, axis) => sum + index * row[axis], row[3]));
-    const feature = features[flat(here, shape)];
-    const lines = [mm.map((value, axis) => `${"xyz"[axis]} = ${Number(value.toFixed(1))}`).join(", ") + " mm"];
-    if (feature < 0) lines.push("Outside the mask");
-    else {
-      lines.push(...layers.map((one) => `${one.title}: ${Number(one.values[feature].toPrecision(3))}`));
-      if (regions[feature]) lines.push(`Region: ${data.regionNames[regions[feature]]}`);
+  paint() {
+    const layer = this.maps.layers[this.layerMenu.selectedIndex];
+    const [bar, labels] = this.root.querySelector(".scale").children, colours = this.data.bars[layer.least ? 1 : 0];
+    this.view.paint(this.maps.shades(layer), this.data.palette);
+    bar.width = colours.length;
+    const pixels = Uint8ClampedArray.from(colours.flatMap((colour) => [...colour, 255]));
+    bar.getContext("2d").putImageData(new ImageData(pixels, colours.length), 0, 0);
+    labels.replaceChildren();
+    for (const [place, text] of layer.ticks.length ? layer.ticks : [[0, "none significant"]]) {
+      element("span", labels, text).style.left = `${50 + 50 * place}%`;
     }
-    const output = root.querySelector("output");
-    output.replaceChildren();
-    lines.forEach((line) => element("span", output, line));
+  }
+
+  regionOf(feature) {
+    return this.data.regionNames[this.regions?.[feature] ?? 0];
+  }
+
+  read(feature, remark) {
+    [this.feature, this.remark] = [feature, remark];
+    const list = this.root.querySelector(".values");
+    this.root.querySelector("output").textContent = feature < 0 ? "Outside the mask" : remark ?? this.regionOf(feature);
+    list.replaceChildren();
+    for (const layer of this.maps.layers) {
+      const row = element("div", list), value = feature < 0 ? undefined : this.maps.value(layer, feature);
+      element("dt", row, layer.title);
+      // A corrected p-value is held wherever it is significant.
+      const above = feature >= 0 && value === undefined && layer.corrected;
+      element("dd", row, above ? `> ${this.data.threshold}` : formatNumber(value));
+    }
+  }
+
+  // A row for each feature at which the page holds every map.
+  saveTable() {
+    const { maps, view } = this, named = Boolean(this.regions);
+    // As in the other tables, a name must not run as a formula in a spreadsheet.
+    const asText = (name) => `"${name.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
+    const lines = [[...view.placeNames, ...(named ? ["region"] : []), ...maps.layers.map(({ stat }) => stat)].join("\t")];
+    for (const [feature, place] of view.places()) {
+      if (maps.layers.some((layer) => maps.code(layer, feature) === undefined)) continue;
+      const region = named ? [asText(this.regionOf(feature) || "n/a")] : [];
+      lines.push([...place(), ...region, ...maps.layers.map((layer) => formatNumber(maps.value(layer, feature)))].join("\t"));
+    }
+    saveFile(`${this.record.stem}values.tsv`, lines.join("\n") + "\n");
   }
 }
 
-document.querySelectorAll(".viewer").forEach(startViewer);
+for (const root of document.querySelectorAll(".viewer")) {
+  let started;
+  const giveUp = (error) => {
+    root.dataset.state = "absent";
+    console.warn(error);
+  };
+  const start = () => (started ??= Viewer.start(root).catch(giveUp));
+  new IntersectionObserver((seen) => seen.some((one) => one.isIntersecting) && start(), { rootMargin: "300px" }).observe(root);
+  root.closest(".modality").addEventListener("click", async ({ target, currentTarget }) => {
+    const row = target.closest("tr"), link = row?.querySelector("[data-feature]");
+    if (!link) return;
+    const starting = start();
+    root.scrollIntoView({ block: "center" });
+    await (await starting)?.show(Number(link.dataset.contrast), Number(link.dataset.feature));
+    currentTarget.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    row.setAttribute("aria-current", "true");
+  });
+}

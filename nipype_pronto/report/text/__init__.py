@@ -8,6 +8,14 @@ overview
     The headline and summary that open the page.
 covariates, cohorts
     Sentences on the confounds and sites, and on --train-on, which the page and the command line share.
+significance
+    What the summary says of the significant clusters, features and regions.
 methods, citations
     The methods text, and the references that it cites.
+study, fmri, model, adaptive, validation, inference
+    Its parts, in their order.
+units
+    What the independent units of a run are called.
+options, saved_model
+    The settings that were in effect, and the model behind a prediction.
 """

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.model.adaptive import INNER_FOLDS, MEMBERS
+from nipype_pronto.report.text.citations import cite
 
 SUITS = {
     "plain": "The machine as it is, for a signal spread over everything",
@@ -41,6 +42,7 @@ def adaptive_methods(summary: dict[str, Any]) -> Iterator[str]:
             "It was averaged with ridge regressions on the same labels: one on standardised parcels of "
             "features, two on parcels reweighted by how far their weights in a first fit exceeded those of "
             "random labels, and, where features had neighbours, two on parcel means. Each model's share "
-            f"followed from its predictions in {INNER_FOLDS} inner folds of the training samples. "
+            f"followed from its predictions in {INNER_FOLDS} inner folds of the training samples "
+            f"{cite('breiman1996')}. "
             f"The main shares in the final model were {main_shares(summary)}."
         )

@@ -9,14 +9,14 @@ from nipype_pronto.report.text.names import listed
 
 @dataclass(frozen=True)
 class Reference:
-    """An article or a book."""
+    """An article, a book, or a paper in a collection."""
 
     authors: str
     """As BibTeX has them."""
     year: int
     title: str
     source: str
-    """The journal, or a book's publisher if there is no volume."""
+    """The journal; or without a volume, the collection if there are pages, and else a book's publisher."""
     volume: int | None = None
     pages: str = ""
     doi: str = ""
@@ -29,18 +29,22 @@ class Reference:
 
     @property
     def full(self) -> str:
-        where = (
-            f"{self.source} {self.volume}, {self.pages.replace('--', '–')}" if self.volume else self.source
-        )
-        text = f"{self.authors.replace(' and ', '; ')} ({self.year}{self.letter}). {self.title}. {where}."
-        return text + (self.doi and f" doi:{self.doi}")
+        """The entry of a list of references, without its `url`."""
+        where = self.source + (f" {self.volume}" if self.volume else "")
+        where += self.pages and f", {self.pages.replace('--', '–')}"
+        return f"{self.authors.replace(' and ', '; ')} ({self.year}{self.letter}). {self.title}. {where}."
+
+    @property
+    def url(self) -> str:
+        return self.doi and f"https://doi.org/{self.doi}"
 
     def bibtex(self, key: str) -> str:
         fields = {"author": self.authors, "title": "{" + self.title + "}", "year": self.year}
-        fields["journal" if self.volume else "publisher"] = self.source
+        kind = "article" if self.volume else "incollection" if self.pages else "book"
+        fields[{"article": "journal", "incollection": "booktitle", "book": "publisher"}[kind]] = self.source
         fields |= {"volume": self.volume, "pages": self.pages, "doi": self.doi}
         lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
-        return f"@{'article' if self.volume else 'book'}{{{key},\n{lines}}}\n"
+        return f"@{kind}{{{key},\n{lines}}}\n"
 
 
 _ENTRIES = tomllib.loads((files("nipype_pronto.report") / "templates/references.toml").read_text("utf-8"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nipype_pronto.report.text.citations import cite
-from nipype_pronto.report.text.names import SCORE_NAMES, counted, listed, number, quoted, score
+from nipype_pronto.report.text.names import SCORE_NAMES, counted, in_units, listed, number, quoted, score
 
 MOST_LISTED = 6
 
@@ -20,7 +20,7 @@ def others_sentence(summary: dict[str, Any]) -> str:
     if others["scores"].get(name) is not None:
         text += (
             f" On the {others['n_scored']:,} with a label, its {SCORE_NAMES[name].lower()} was "
-            f"{score(name, others['scores'][name])}."
+            f"{score(name, others['scores'][name])}{in_units(name, summary['target'])}."
         )
     return text
 
@@ -92,7 +92,8 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     yield (
         "Gaps were corrected for regression to the mean by subtracting their least-squares line on "
         f"{target} in "
-        f"the training samples alone (intercept {number(gaps['intercept'])}, slope {number(gaps['slope'])})."
+        f"the training samples alone {cite('delange2020')}, which had intercept {number(gaps['intercept'])} "
+        f"and slope {number(gaps['slope'])}."
     )
     if tests := sum(not one["reason"] for one in gaps["comparisons"]):
         terms = listed(["the group", target, "its square", *(f"“{name}”" for name in gaps["covariates"])])
@@ -104,6 +105,6 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
         yield (
             "The two-sided t test used a bias-reduced standard error that is robust to unequal variances "
             f"and to repeated scans, with Satterthwaite's degrees of freedom {cite('bell2002')}."
-            + f" P-values were corrected for the {tests} comparisons by Holm's method."
+            + f" P-values were corrected for the {tests} comparisons by Holm's method {cite('holm1979')}."
             * (tests > 1)
         )

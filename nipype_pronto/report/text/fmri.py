@@ -29,7 +29,7 @@ def fmri_methods(settings: dict[str, Any]) -> Iterator[str]:
         return
     if betas := settings.get("betas"):
         yield (
-            f"Events were convolved with SPM's canonical haemodynamic response in nilearn "
+            f"Events were convolved with SPM's canonical haemodynamic response {cite('friston1998')} in nilearn "
             f"{cite('abraham2014')}, and betas were estimated by ordinary least squares, "
         ) + (
             f"in a model for each trial with one regressor for all other trials {cite('mumford2012')}."
@@ -48,5 +48,3 @@ def fmri_methods(settings: dict[str, Any]) -> Iterator[str]:
             f"Each feature's {'cleaned ' * bool(removed)}time series was z-scored over all the volumes of "
             f"its run{', before the betas were estimated' * bool(betas)}."
         )
-    if betas and settings["permutations"] and settings["average"] == "none":
-        yield "Where a run had several labels, permutations exchanged them only within that run."

@@ -1,4 +1,4 @@
-"""What scores and corrections are called, on the terminal and in the report."""
+"""What scores, maps and corrections are called, on the terminal and in the report."""
 
 SCORE_NAMES = {
     "balanced_accuracy": "Balanced accuracy",
@@ -15,19 +15,52 @@ CORRECTION_NAMES = {
     "p_fwe": "family-wise correction",
     "p_fdr": "FDR correction",
     "analytic_p_fdr": "FDR correction of analytic p-values",
-    "association_p_fwe": "family-wise correction",
-    "association_p_fdr": "FDR correction",
 }
-P_NAMES = {
+STAT_NAMES = {
+    "z": "z",
+    "p": "Uncorrected p",
     "p_cluster": "Cluster p",
     "p_tfce": "TFCE p",
     "p_fwe": "Family-wise p",
     "p_fdr": "FDR p",
     "analytic_p_fdr": "Analytic FDR p",
-    "association_p_fwe": "family-wise p",
-    "association_p_fdr": "FDR p",
 }
+"""Other stats are named from their words: see `stat_name`."""
+ERRORS = ("mae", "rmse")
+"""The scores that are in the target's units."""
 SHARES = ("balanced_accuracy", "accuracy", "recall", "precision", "selected")
+
+
+def split_stat(stat: str) -> tuple[str, str]:
+    """The test and the kind of p-value, such as "association" and "p_fwe". Other maps have no second part."""
+    words = stat.split("_")
+    at = words.index("p") if "p" in words else len(words)
+    return "_".join(words[:at]), "_".join(words[at:])
+
+
+def stat_name(stat: str) -> str:
+    """Such as "Sign stability" and "Association family-wise p"."""
+    if stat in STAT_NAMES:
+        return STAT_NAMES[stat]
+    test, kind = split_stat(stat)
+    kind = STAT_NAMES.get(kind, kind)
+    words = f"{test} {kind if kind[:2].isupper() else kind.lower()}".replace("_", " ").strip()
+    return words[0].upper() + words[1:] if len(words) > 1 else words
+
+
+def correction_name(stat: str) -> str:
+    """Such as "family-wise correction"."""
+    return CORRECTION_NAMES.get(stat) or CORRECTION_NAMES.get(split_stat(stat)[1], "correction")
+
+
+def score_title(name: str, target: str) -> str:
+    """A score's name, with its unit if it has one."""
+    return SCORE_NAMES[name] + in_units(name, target)
+
+
+def in_units(name: str, target: str) -> str:
+    """What follows a score that is in the target's units. A table does not say what those are."""
+    return f", in units of {target}" * (name in ERRORS)
 
 
 def number(value: float | None) -> str:
@@ -35,6 +68,11 @@ def number(value: float | None) -> str:
     if value is None or value != value:
         return "n/a"
     return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+
+
+def coordinate(mm: float) -> str:
+    """To a tenth of a millimetre."""
+    return f"{round(mm, 1) + 0.0:g}"
 
 
 def score(name: str, value: float | None) -> str:
