@@ -24,7 +24,7 @@ def read_intervals(results: Results, predictions: Predictions | None) -> dict[st
 
 
 def prediction_table(results: Results) -> dict[str, Any]:
-    """The `headings` and `rows` of every sample's prediction. A heading that starts with # is over numbers."""
+    """The `headings` and `rows` of every sample's prediction. Headings over numbers start with #."""
     table, summary = results.table("predictions") or {}, results.summary
     classes, id_name = summary["classes"], next(iter(table))
 

@@ -3,7 +3,7 @@
 A score's variance comes from leaving out one independent unit at a time (the jackknife), with the predictions
 held fixed. In cross-validation every sample is also trained on, so the errors are correlated and that
 variance is too small. It is multiplied by Nadeau and Bengio's (2003) factor for k folds, 1 + k / (k - 1).
-That falls short for r and R2 on few units, where the fit is unsteady, so theirs is one more, as in `comparison`.
+That falls short for r and R2 on few units, where the fit is unsteady, so theirs is larger by 1.
 """
 
 import numpy as np

@@ -23,7 +23,8 @@ class SurfaceView {
     const [points, faces, merged, features] = await Promise.all(names.map((name) => unpackSteps(record[name])));
     const byRows = (columns) => columns.map((_, at) => columns[(at % 3) * (columns.length / 3) + Math.floor(at / 3)]);
     const places = Float32Array.from(byRows(points), (along) => (along * CORTEX_MM) / steps);
-    const colours = new Uint8Array((4 * points.length) / 3);
+    // NiiVue takes a mesh that is not opaque for a bundle of fibres.
+    const colours = new Uint8Array((4 * points.length) / 3).fill(255);
     const mesh = new niivue.NVMesh(places, Uint32Array.from(byRows(faces)), record.side, colours, 1, true, this.nv.gl);
     mesh.meshShaderIndex = this.nv.meshShaderNameToNumber("Matte");
     // `shown` is the vertex that each drawn one stands for.

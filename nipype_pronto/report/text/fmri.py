@@ -29,8 +29,8 @@ def fmri_methods(settings: dict[str, Any]) -> Iterator[str]:
         return
     if betas := settings.get("betas"):
         yield (
-            f"Events were convolved with SPM's canonical haemodynamic response {cite('friston1998')} in nilearn "
-            f"{cite('abraham2014')}, and betas were estimated by ordinary least squares, "
+            f"Events were convolved with SPM's canonical haemodynamic response {cite('friston1998')} "
+            f"in nilearn {cite('abraham2014')}, and betas were estimated by ordinary least squares, "
         ) + (
             f"in a model for each trial with one regressor for all other trials {cite('mumford2012')}."
             if betas == "trial"

@@ -92,7 +92,7 @@ def map_methods(results: Results) -> Iterator[str]:
             part = "region" if settings["mkl"] is None else "kernel"
             yield (
                 f"Each {part}'s share of the {share} was tested one-sidedly against refits of the model "
-                "to permuted labels, and corrected for the family-wise error by the largest statistic of each."
+                "to permuted labels, and corrected for the family-wise error by the largest statistic."
             )
     if analytic["written"]:
         yield (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from nipype_pronto.core.machines.svm import HARD_MARGIN, SOFT_MARGIN
 from nipype_pronto.core.validation.folds import INNER_FOLDS
 from nipype_pronto.io.study.cells import name_key
 from nipype_pronto.report.text.adaptive import adaptive_methods
@@ -23,12 +24,11 @@ _LENGTH = "the mean squared length of a centred training sample"
 DEFAULT_PENALTIES = {
     "logistic": f"C was 30 divided by {_LENGTH}",
     "svr": f"C was 5 times the SD of the training targets, divided by {_LENGTH}",
-    "krr": "The ridge penalty was chosen by leave-one-{unit}-out cross-validation within the training samples",
+    "krr": "The ridge penalty was chosen by leave-one-{unit}-out cross-validation of the training samples",
     "gpr": "The kernel's scale and the noise were set by the training samples' restricted likelihood",
     "gpc": "The kernel's scale was set by the training samples' marginal likelihood (Laplace approximation)",
     "rvr": "The prior and noise variances were set by the training samples' marginal likelihood",
 }
-MOST_RELATIVE_COST = 10_000
 PARAMETERS = {"cost": "C", "ridge": "λ", "epsilon": "ε", "l1_ratio": "L1 ratio"}
 
 
@@ -82,8 +82,8 @@ def _machine(summary: dict[str, Any]) -> Iterator[str]:
         penalty = "an elastic-net penalty" if summary["tuning"] and ratio else penalty
         yield (
             f"Each of the {counted(len(summary['kernel_weights']), 'kernels')}, one for each "
-            f"{_kernel_parts(summary)}, was scaled to a mean diagonal of 1, and their weights were learnt with the model "
-            f"under {penalty} {cite('rakotomamonjy2008', 'schrouff2018')}."
+            f"{_kernel_parts(summary)}, was scaled to a mean diagonal of 1, and their weights were learnt "
+            f"with the model under {penalty} {cite('rakotomamonjy2008', 'schrouff2018')}."
         )
         if summary["regions_evened"]:
             yield "The kernels were first rescaled so that random labels would favour none of them."
@@ -94,8 +94,8 @@ def _machine(summary: dict[str, Any]) -> Iterator[str]:
     if summary["tuning"]:
         yield (
             f"The penalty was chosen from {len(summary['tuning']['candidates'])} candidates by nested "
-            f"cross-validation with {_inner_folds(summary)} inner folds {cite('varoquaux2017')}, for the best "
-            f"{'balanced accuracy' if summary['classes'] else 'mean squared error'}."
+            f"cross-validation with {_inner_folds(summary)} inner folds {cite('varoquaux2017')}, "
+            f"for the best {'balanced accuracy' if summary['classes'] else 'mean squared error'}."
         )
     elif is_default and (penalty := _default_penalty(summary)):
         yield penalty + ", on the kernel with equal weights" * (ratio is not None) + "."
@@ -117,13 +117,14 @@ def _default_penalty(summary: dict[str, Any]) -> str:
         alone = summary["folds"]["groups"] == samples
         return DEFAULT_PENALTIES.get(name, "").replace("{unit}", "sample" if alone else "group")
     if features >= 2 * samples or summary["format_version"] < 3:
-        start = f"{MOST_RELATIVE_COST:,}" if features > MOST_RELATIVE_COST else "the number of features"
+        start = f"{HARD_MARGIN:,.0f}" if features > HARD_MARGIN else "the number of features"
     elif features <= samples - max(row["n"] for row in summary["fold_scores"]):
-        start = "2"
+        start = f"{min(SOFT_MARGIN, features):g}"
     else:
         return (
-            "C was set from the ratio of features to training samples, by interpolating between 2 at a ratio "
-            f"of 1 and the number of features at a ratio of 2, and was divided by {_LENGTH}"
+            "C was set from the ratio of features to training samples, by geometric interpolation between "
+            f"{SOFT_MARGIN:g} at a ratio of 1 and the number of features at a ratio of 2, and was divided by "
+            + _LENGTH
         )
     return f"C was {start} divided by {_LENGTH}"
 

@@ -48,14 +48,15 @@ def prediction_methods(results: Results, has_intervals: bool) -> Iterator[str]:
     yield model_sentence(summary)
     if not summary["scores"]:
         return
-    some = f"the {summary['n_scored']:,} that had a label"
-    yield f"{name_scores(summary)} were computed on {some if summary['n_scored'] < summary['n_samples'] else 'all of them'}."
+    scored = summary["n_scored"]
+    which = f"the {scored:,} that had a label" if scored < summary["n_samples"] else "all the samples"
+    yield f"{name_scores(summary)} were computed on {which}."
     if has_intervals:
         units = {unit for unit, label in zip(table["unit"], table["observed"], strict=True) if label != "n/a"}
         yield from interval_methods(summary, len(units))
     if summary["score_pvalues"]:
         settings = summary["settings"]
         yield (
-            f"P-values came from {counted(settings['permutations'], 'permutations')} of the labels against the "
-            f"fixed predictions (seed {settings['seed']}; {cite('phipson2010')[1:]}."
+            f"P-values came from {counted(settings['permutations'], 'permutations')} of the labels against "
+            f"the fixed predictions (seed {settings['seed']}; {cite('phipson2010')[1:]}."
         )

@@ -122,8 +122,8 @@ def _clusters(summary: dict[str, Any], word: str) -> str:
     over = f", summed over the {contrasts} contrasts" * (contrasts > 1)
     return (
         f"The model relies on {counted(summary['n_clusters'], 'clusters')} of {size} in all{over} "
-        f"(p ≤ {LEVEL}, family-wise). A cluster's p-value says that the effect is somewhere in it. It does not "
-        "say that it is everywhere in it, or where it ends."
+        f"(p ≤ {LEVEL}, family-wise). A cluster's p-value says that the effect is somewhere in it. It does "
+        "not say that it is everywhere in it, or where it ends."
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
+from statistics import fmean
 from typing import Any
 
 from nipype_pronto.io.saved import Results
@@ -95,7 +96,7 @@ def _range(results: Results) -> str:
     if results.summary["classes"]:
         return ""
     observed = [float(cell) for cell in (results.table("predictions") or {})["observed"]]
-    return f" (mean {number(sum(observed) / len(observed))}, range {number(min(observed))} to {number(max(observed))})"
+    return f" (mean {number(fmean(observed))}, range {number(min(observed))} to {number(max(observed))})"
 
 
 def _averaging(summary: dict[str, Any]) -> Iterator[str]:
@@ -121,7 +122,7 @@ def _features(results: Results) -> Iterator[str]:
         sources.append(text)
     yield f"The features were {listed(sources)}."
     if images and not settings.get("mask"):
-        yield "No mask was applied beyond leaving out features that were constant, or not finite in some sample."
+        yield "No mask was applied, beyond leaving out features that were constant or not always finite."
     elif images:
         yield "Any feature that was constant, or not finite in some sample, was left out."
     if divided := [one for one in summary["modalities"] if one["regions"]]:

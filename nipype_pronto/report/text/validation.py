@@ -28,7 +28,10 @@ def validation_methods(results: Results, has_intervals: bool) -> Iterator[str]:
             "replaced by their mean, since it leans away from the labels that are left out."
         )
     if any(name.startswith("probability_") for name in table) and summary["format_version"] > 1:
-        yield f"Class probabilities were calibrated by cross-validation within the training samples {cite('platt1999')}."
+        yield (
+            "Class probabilities were calibrated by cross-validation within the training samples "
+            f"{cite('platt1999')}."
+        )
     if has_intervals:
         yield from interval_methods(summary, int(units.max()) + 1)
     if settings["permutations"]:
@@ -60,9 +63,9 @@ def interval_methods(summary: dict[str, Any], n_units: int) -> Iterator[str]:
         )
     yield text + "."
     if summary["classes"]:
-        yield f"They were formed as score intervals {cite('wilson1927')}, at the sample size that the variance implied."
+        yield f"They were score intervals {cite('wilson1927')} at the sample size that this variance implied."
     else:
-        yield "They were formed on Fisher's z scale for r, and on the log scale for the errors and for 1 − R²."
+        yield "They were formed on Fisher's z scale for r, and on the log scale for the errors and 1 − R²."
 
 
 def strata(settings: dict[str, Any]) -> list[str]:
