@@ -11,6 +11,8 @@ TABLES = ("predictions", "null_scores", "clusters", "regions", "sites", "other_p
 """What a folder without a manifest may hold. With one, every table of the results is offered."""
 MOST_MAP_BYTES = 1_000_000
 """For the files of maps together. The viewer shows those that are too large."""
+MOST_TEXT_BYTES_WITH_VIEWER = 2_000_000
+"""Only `features.tsv` comes near this, and the viewer can save the same values."""
 BEST_COMPRESSION = 8
 """Text does not shrink more than this, so a larger file need not be tried."""
 

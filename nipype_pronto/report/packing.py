@@ -25,7 +25,7 @@ def pack_integers(values: Ints) -> str:
 
 def pack_steps(values: Ints) -> str:
     """Integers that lie near their neighbours, as their differences with the sign in the last bit."""
-    steps = np.diff(np.ravel(values).astype(np.int32), prepend=np.int32(0))
+    steps = np.diff(np.ravel(values), prepend=0).astype(np.int32)
     return pack_integers((steps << 1) ^ (steps >> 31))
 
 

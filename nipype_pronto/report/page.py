@@ -19,7 +19,7 @@ from nipype_pronto.io.results.publish import COMPLETE_MARK, publishing
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.mesh import read_meshes
 from nipype_pronto.report import viewer
-from nipype_pronto.report.downloads import MOST_MAP_BYTES, list_files, pack_files
+from nipype_pronto.report.downloads import MOST_MAP_BYTES, MOST_TEXT_BYTES_WITH_VIEWER, list_files, pack_files
 from nipype_pronto.report.figures.files import FigureWriter
 from nipype_pronto.report.packing import pack_bytes, rounded
 from nipype_pronto.report.parts import KINDS, Parts
@@ -62,7 +62,7 @@ def _render(results: Results, parts: Parts, writer: FigureWriter) -> bytes:
     if free < LEAST_TABLE_BYTES:
         writer.link_largest(LEAST_TABLE_BYTES - free)
         free = room()
-    carried |= pack_files(texts, free)
+    carried |= pack_files(texts, min(free, MOST_TEXT_BYTES_WITH_VIEWER) if parts["niivue"] else free)
     carried |= pack_files(maps, min(MOST_MAP_BYTES, free - sum(map(len, carried.values()))))
     return template.render(parts).encode()
 

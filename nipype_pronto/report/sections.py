@@ -16,7 +16,7 @@ from nipype_pronto.io.spaces.volume import VolumeSpace
 from nipype_pronto.io.study.tables import write_table
 from nipype_pronto.report import viewer
 from nipype_pronto.report.clusters import list_clusters
-from nipype_pronto.report.feature_table import write_feature_table
+from nipype_pronto.report.feature_table import fits_table, write_feature_table
 from nipype_pronto.report.figures.features import feature_figure, matrix_figure, strongest_features
 from nipype_pronto.report.figures.files import (
     FigureWriter,
@@ -49,19 +49,30 @@ def modality_sections(results: Results, meshes: dict[str, Mesh], writer: FigureW
                 | {"main_stat": one.main_stat, "stats": one.leading_stats}
                 for one, stem in zip(maps.contrasts, stems, strict=True)
             ]
-            section = {"name": maps.name, "unit": maps.space.unit, "prefix": prefix, "contrasts": parts}
-            if isinstance(maps.space, VolumeSpace):
-                geometry = _draw_volume(section, maps, maps.space, writer)
-            else:
-                geometry = _draw_features(section, maps, meshes, record.get("scaled", False), writer)
+            section: Section = {"name": maps.name, "unit": maps.space.unit, "prefix": prefix}
+            section |= {"contrasts": parts, "in_table": fits_table(maps)}
+            geometry = (
+                _draw_volume(section, maps, maps.space, writer)
+                if isinstance(maps.space, VolumeSpace)
+                else _draw_features(section, maps, meshes, record.get("scaled", False), writer)
+            )
             sections.append(section)
-            if geometry and viewer.niivue_path().is_file():
-                section["viewer"] = viewer.viewer_data(maps, geometry(), parts, 1 / viewers)
-            section["viewable"] = bool(geometry)
+            if geometry:
+                section |= _viewer(maps, geometry, parts, 1 / viewers)
     with writer.attempt("The table of the features"):
         write_feature_table(everything, writer.folder)
     _write_untested_clusters(results.summary, sections, writer)
     return sections
+
+
+def _viewer(
+    maps: ModalityMaps, geometry: Callable[[], Geometry], parts: list[Section], share: float
+) -> Section:
+    """The viewer's data, or why there is none."""
+    if not viewer.niivue_path().is_file():
+        return {"no_viewer": "the nilearn that made this page has no copy of NiiVue"}
+    data = viewer.viewer_data(maps, geometry(), parts, share)
+    return {"viewer": data} if data else {"no_viewer": "they are too large for this page"}
 
 
 def _write_untested_clusters(summary: dict[str, Any], sections: list[Section], writer: FigureWriter) -> None:

@@ -1,5 +1,6 @@
 """Small studies with their reports, each made once, and a browser to open them in."""
 
+import json
 import os
 import shutil
 from functools import cache
@@ -10,6 +11,10 @@ import pytest
 from nilearn.datasets import load_fsaverage
 
 from nipype_pronto.cli.main import main
+from nipype_pronto.io.results.manifest import load_manifest
+from nipype_pronto.io.results.publish import publishing
+from nipype_pronto.io.saved import Results
+from nipype_pronto.report import viewer
 
 N = 36
 SHAPE = (14, 16, 12)
@@ -17,10 +22,16 @@ SHAPE = (14, 16, 12)
 AFFINE = np.array([[0, -10, 0, 75], [12, 0, 0, -96], [0, 0, 10, -45], [0, 0, 0, 1]], float)
 EFFECT = np.s_[5:7, 10:12, 5:7]
 """x from -35 to -25, y from -36 to -24 and z from 5 to 15 mm."""
+FINE_SHAPE = (31, 35, 27)
+FINE_CORNERS = ((4, 5, 6), (21, 8, 13), (11, 26, 20), (24, 23, 3))
+"""Of cubes of effect at 1 mm, whose peaks no lattice of every second voxel holds."""
+FINE_ROOM = 400_000
+"""Its viewer gets as little room for each voxel as that of a whole brain."""
+LONG_NAME = "posterior choroidal and thalamoperforating branches of the right posterior cerebral artery"
 ILL, WELL = "<b>ill</b>", "$x^$ 健康 </script>"
 BROWSER_FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
+    "--use-angle=swiftshader --enable-unsafe-swiftshader --disable-quic --no-first-run "
+    "--disable-background-networking --disable-component-update --disable-sync"
 )
 RUNS = {
     "classes": ["--target", "group", "--image", "brain.nii", "--classes", ILL, WELL, "--atlas", "atlas.nii"],
@@ -43,6 +54,7 @@ RUNS = {
         *("--target", "group", "--image", "brain.nii", "--features", "score*", "--mkl", "--folds", "3"),
         *("--atlas", "atlas.nii"),
     ],
+    "fine": ["--target", "group", "--image", "fine.nii", "--folds", "site", "--permutations", "39"],
     "nothing": ["--target", "coin", "--image", "slice.nii", "--folds", "loo"],
     "untested": ["--target", "age", "--features", "score*", "--machine", "krr", "--permutations", "0"],
     "surface": [
@@ -65,15 +77,16 @@ def write_study(folder):
         image = nb.Nifti1Image(values, AFFINE)
         image.set_sform(AFFINE, code)
         image.to_filename(folder / f"{name}.nii")
-    (folder / "atlas.tsv").write_text("index\tname\n1\t_right\n2\t=1+1\n")
+    (folder / "atlas.tsv").write_text(f"index\tname\n1\t_{LONG_NAME}\n2\t=1+1\n")
     for side, mesh in load_fsaverage("fsaverage5")["pial"].parts.items():
         mesh.to_gifti(folder / f"pial_{side}.gii")
     points = nb.load(folder / "pial_left.gii").darrays[0].data
     patch = np.linalg.norm(points - (-45, 30, 15), axis=1) < 15
-    rows = ["participant_id\tgroup\tkind\tage\tcoin\tscore $a$\tscore <i>b"]
+    rows = ["participant_id\tgroup\tkind\tage\tcoin\tscore $a$\tscore <i>b\tsite"]
     for row, coin in enumerate(rng.permutation(ill)):
         scores = rng.standard_normal(2) + np.array([2 * ill[row], 0])
         cells = f"sub-{row}", (WELL, ILL)[ill[row]], ("a", "_b", "c")[kind[row]], age[row], coin, *scores
+        cells += (("Oslo", "Lima", "Pune")[row // 12],)
         rows.append("\t".join(map(str, cells)))
         for side, effect in (("L", 4 * patch * ill[row]), ("R", 0)):
             values = nb.gifti.GiftiDataArray((rng.standard_normal(len(points)) + effect).astype(np.float32))
@@ -81,6 +94,12 @@ def write_study(folder):
         edges = rng.standard_normal((12, 12))
         edges[1, 4] += 6 * ill[row]
         np.save(folder / f"sub-{row}.npy", edges + edges.T)
+    fine = rng.standard_normal((*FINE_SHAPE, N), np.float32)
+    for sign, corner in zip((1, -1, 1, -1), FINE_CORNERS, strict=True):
+        fine[tuple(slice(start, start + 3) for start in corner)] += 3 * sign * ill
+    nb.Nifti1Image(fine, nb.affines.from_matvec(np.diag([-1.0, 1, 1]), [15, -17, -13])).to_filename(
+        folder / "fine.nii"
+    )
     (folder / "samples.tsv").write_text("\n".join(rows) + "\n", encoding="utf-8")
 
 
@@ -99,18 +118,37 @@ def reported(study):
     def run(name):
         out = study / name
         if name == "prediction":
-            commands = [["predict", run("classes"), "samples.tsv", "--image", "brain.nii", "--out", out]]
-            commands.append(["report", out])
+            command = ["predict", run("classes"), "samples.tsv", "--image", "brain.nii"]
         else:
-            commands = [
-                ["run", "samples.tsv", "--permutations", 99, *RUNS[name], "--nprocs", 1, "--out", out]
-            ]
+            command = ["run", "samples.tsv", "--permutations", 99, *RUNS[name]]
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(study)
-            assert [main(command) for command in commands] == [0] * len(commands)
+            if name == "fine":
+                patch.setattr(viewer, "MOST_BYTES", FINE_ROOM)
+            assert main([*command, "--nprocs", 1, "--out", out]) == 0
         return out
 
     return run
+
+
+@pytest.fixture
+def rewritten(reported, tmp_path):
+    """A copy of some results with no report, as if its run had written these entries. `...` drops one."""
+
+    def rewrite(name, **entries):
+        source, out = reported(name), tmp_path / "rewritten"
+        with publishing(out) as folder:
+            dropped = {"clusters.tsv"} if entries.get("n_clusters") is ... else set()
+            for file in set(load_manifest(source).files["results"]) - dropped:
+                (folder / file).parent.mkdir(exist_ok=True)
+                shutil.copyfile(source / file, folder / file)
+            summary = {
+                key: value for key, value in (Results(source).summary | entries).items() if value is not ...
+            }
+            (folder / "results.json").write_text(json.dumps(summary))
+        return out
+
+    return rewrite
 
 
 @pytest.fixture(scope="module")

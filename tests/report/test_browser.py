@@ -1,32 +1,54 @@
-"""Reports as a reader gets them."""
+"""Reports as a reader gets them: the page alone, in an empty folder."""
 
+import io
 import re
 import shutil
+import zlib
 
 import nibabel as nb
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
+from nipype_pronto.io.results.manifest import checksum
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import viewer, write_report
-from nipype_pronto.report.text.names import SCORE_NAMES
+from nipype_pronto.report import write_report
+from nipype_pronto.report.text.names import SCORE_NAMES, stat_name
 
-REPORTS = ["classes", "several", "regression", "mkl", "nothing", "surface", "untested", "prediction"]
+REPORTS = ["classes", "several", "regression", "mkl", "fine", "nothing", "surface", "untested", "prediction"]
+A4_PIXELS = 680
+"""Between the margins."""
+NO_VIEWER = "window.IntersectionObserver = class { observe() {} }"
+"""For tests that do not need the viewer, which takes a while to start."""
+CUT_CELLS = """() => [...document.querySelectorAll("td, th")].filter(cell => {
+    const box = cell.getBoundingClientRect(), frame = cell.closest(".scroll").getBoundingClientRect();
+    const outside = box.right > innerWidth + 1 || box.bottom > frame.bottom + 1;
+    return !cell.checkVisibility() || outside || cell.scrollWidth > cell.clientWidth + 1;
+}).map(cell => cell.textContent)"""
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    """One for all pages, which then share their compiled shaders."""
+    return browser.new_context()
 
 
 @pytest.fixture
-def opened(browser):
-    """Open a report. Errors and requests for anything but the page fail the test."""
-    page, trouble = browser.new_page(), []
+def opened(context, tmp_path):
+    """Open a copy of a report. Errors and requests for anything but the page fail the test."""
+    page, trouble = context.new_page(), []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on(
         "request", lambda one: re.match(r"data:|file:.*/report.html$", one.url) or trouble.append(one.url)
     )
 
-    def open_report(folder):
-        page.goto((folder / "report.html").as_uri())
-        page.locator(".viewer:not([data-ready])").wait_for(state="detached")
+    def open_report(folder, script=""):
+        (alone := tmp_path / "alone").mkdir()
+        shutil.copy(folder / "report.html", alone)
+        page.add_init_script(script)
+        page.goto((alone / "report.html").as_uri())
         return page
 
     yield open_report
@@ -34,13 +56,35 @@ def opened(browser):
     assert trouble == []
 
 
-def click_and_read(page, right, down):
-    """Click in the last plane, and return the position in mm and the other lines of the readout."""
-    canvas = page.locator(".planes canvas").last
-    box = canvas.bounding_box()
-    canvas.click(position={"x": right * box["width"], "y": down * box["height"]})
-    place, *lines = page.locator("output span").all_inner_texts()
-    return [float(mm) for mm in re.findall(r"= (\S+?),? ", place)], dict(line.split(": ") for line in lines)
+def start_viewer(page, state="ready"):
+    page.locator(".viewer").evaluate("viewer => viewer.scrollIntoView()")
+    page.locator(f".viewer[data-state={state}]").wait_for()
+
+
+def readout(page):
+    """The viewer's position, as its fields give it, and its values by title."""
+    fields = page.locator(".position input, .position select").evaluate_all(
+        "all => all.map(one => one.value)"
+    )
+    titles, values = (page.locator(f".values {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return fields, dict(zip(titles, values, strict=True))
+
+
+def type_place(page, mm):
+    for axis, value in zip("xyz", mm, strict=True):
+        page.fill(f"input[name={axis}]", str(value))
+    page.press("input[name=z]", "Enter")
+
+
+def picture(page):
+    """(rows, columns, RGB) of the viewer's canvas."""
+    return np.array(Image.open(io.BytesIO(page.locator(".picture").screenshot())).convert("RGB"), int)
+
+
+def download(page, button):
+    with page.expect_download() as started:
+        button.dispatch_event("click")
+    return started.value.suggested_filename, started.value.path().read_bytes()
 
 
 def rows(page, selector):
@@ -58,47 +102,113 @@ def parsed(text):
     return float(text.rstrip("%").replace(",", "")) / (100 if text.endswith("%") else 1)
 
 
-def value_on_disk(folder, stat, mm, contrast=0):
-    image = nb.load(folder / Results(folder).records(stat)[contrast]["path"])
-    voxel = nb.affines.apply_affine(np.linalg.inv(image.affine), mm)
-    np.testing.assert_allclose(voxel, voxel.round(), atol=0.02)
-    return image.get_fdata()[tuple(voxel.round().astype(int))]
+def values_on_disk(folder, fields, contrast):
+    """Every map's value at the viewer's position, by title, read with nibabel."""
+    values = {}
+    for record in Results(folder).summary["maps"]:
+        if record["contrast"] != contrast or record["modality"] not in ("image", "cortex"):
+            continue
+        if fields[0] in ("left", "right"):
+            image = nb.load(folder / record["paths"][fields[0] == "right"])
+            value = image.darrays[0].data[int(fields[1])]
+        else:
+            image = nb.load(folder / record["path"])
+            voxel = nb.affines.apply_affine(np.linalg.inv(image.affine), np.array(fields, float))
+            np.testing.assert_allclose(voxel, voxel.round(), atol=0.02)
+            value = image.dataobj[tuple(voxel.round().astype(int))]
+        values[stat_name(record["stat"])] = pytest.approx(value, rel=0.0051)
+    return values
+
+
+def assert_tells_the_truth(page, folder):
+    fields, shown = readout(page)
+    contrast = page.locator("select[name=contrast]").evaluate("menu => menu.selectedOptions[0].textContent")
+    assert {title: float(text) for title, text in shown.items()} == values_on_disk(folder, fields, contrast)
+    return fields, shown
 
 
 @pytest.mark.parametrize("name", REPORTS)
-def test_page_is_whole_and_fits_a_phone(reported, opened, name):
+def test_page_is_whole_and_true_on_a_screen_a_phone_and_paper(reported, opened, name):
     folder = reported(name)
-    page = opened(folder)
+    page = opened(folder, NO_VIEWER)
     assert page.locator(".failure").all_inner_texts() == []
     assert page.eval_on_selector_all("img", "images => images.every(image => image.naturalWidth > 100)")
     links = page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))")
-    assert all(page.locator(link).count() if link[0] == "#" else (folder / link).is_file() for link in links)
-    assert {f"figures/{path.name}" for path in folder.glob("figures/*.svg")} <= set(links)
-    assert not re.search(r"\b(nan|undefined)\b", page.inner_text("main"), re.I)
+    dois = re.findall(r"doi = {(.*)}", (folder / "citations.bib").read_text(encoding="utf-8"))
+    assert [link for link in links if link[0] != "#"] == [f"https://doi.org/{doi}" for doi in dois]
+    assert all(page.locator(link).count() for link in links if link[0] == "#")
+    assert page.locator("figure img").count() == len(list(folder.glob("figures/*.svg")))
+    assert not re.search(r"\b(nan|undefined)\b|in the results folder", page.inner_text("main"), re.I)
+    assert_numbers_are_those_saved(page, Results(folder).summary)
+
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.set_viewport_size({"width": A4_PIXELS, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate(CUT_CELLS) == []
 
 
-@pytest.mark.parametrize("name", REPORTS)
-def test_numbers_on_the_page_are_those_of_results_json(reported, opened, name):
-    summary, page = Results(reported(name)).summary, opened(reported(name))
-    for (key, value), (title, shown, _, p) in zip(
+def assert_numbers_are_those_saved(page, summary):
+    for (key, value), (title, shown, interval, p) in zip(
         summary["scores"].items(), rows(page, "#performance"), strict=True
     ):
-        assert (title, parsed(shown)) == (SCORE_NAMES[key], as_shown(value))
+        unit = f", in units of {summary['target']}" * (key in ("mae", "rmse"))
+        assert (title, parsed(shown)) == (SCORE_NAMES[key] + unit, as_shown(value))
+        assert list(map(parsed, interval.split(" to "))) == as_shown(summary["score_intervals"][key])
         assert (
             parsed(p) == as_shown(summary["score_pvalues"][key]) if summary["score_pvalues"] else p == "n/a"
         )
     score, _, *others = map(parsed, page.locator(".tiles .value").all_inner_texts())
     assert score == as_shown(next(iter(summary["scores"].values())))
-    found = (
-        summary["n_clusters"]
-        if "n_clusters" in summary
-        else next(iter(summary.get("significant", {}).values()), None)
-    )
-    expected = [*summary["score_pvalues"].values()][:1] + [found] * (found is not None)
-    assert others == as_shown(expected)
+    found = summary.get("n_clusters", next(iter(summary.get("significant", {}).values()), None))
+    if summary["settings"].get("mkl"):
+        found = np.count_nonzero(list(summary["kernel_weights"].values()))
+    assert others == as_shown([*summary["score_pvalues"].values()][:1] + [found] * (found is not None))
     assert len(page.locator("#answer .caution", has_text="Caution.").all()) == len(summary["cautions"])
+
+
+def test_table_wider_than_the_paper_shrinks_for_printing(reported, opened):
+    page = opened(reported("prediction"))
+    page.locator("#predictions tr").evaluate_all(
+        "all => all.forEach(row => (row.innerHTML = row.innerHTML.repeat(4)))"
+    )
+    assert page.pdf(format="A4").startswith(b"%PDF")
+    page.set_viewport_size({"width": A4_PIXELS, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate(CUT_CELLS) == []
+
+
+@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl"])
+def test_each_peak_is_reached_with_the_values_of_its_row(reported, opened, name):
+    folder = reported(name)
+    page, visited = opened(folder), []
+    page.set_viewport_size({"width": 420, "height": 700})  # Software draws a small canvas sooner.
+    start_viewer(page)
+    opening = readout(page)[0]
+    for table in page.locator(".modality:has(.viewer) .clusters").all():
+        headings = [one.strip() for one in table.locator("th").all_text_contents()]
+        for row in table.locator("tbody tr").all():
+            row.locator("td").last.dispatch_event("click")
+            row.and_(page.locator("[aria-current]")).wait_for()
+            cells = dict(zip(headings, row.locator("td").all_inner_texts(), strict=True))
+            fields, shown = assert_tells_the_truth(page, folder)
+            place = (
+                f"Cortex{fields[0].title()} vertex {fields[1]}" if name == "surface" else ", ".join(fields)
+            )
+            assert cells[headings[0]] == place
+            for title in ("Cluster p", "z", "Family-wise p", "Weight", "Pattern"):
+                assert float(shown[title]) == parsed(cells[title])
+            assert page.inner_text("output") == cells.get("Region at the peak", "")
+            visited.append(fields)
+    table = Results(folder).table("clusters")
+    assert (
+        len(visited)
+        == sum(one in ("image", "cortex") for one in table["modality"])
+        >= 1 + 3 * (name == "fine")
+    )
+    assert opening == visited[0]
+    titles = page.locator("select[name=layer] option").all_inner_texts()
+    assert set(map(stat_name, Results(folder).summary["significant"])) <= set(titles)
 
 
 @pytest.mark.parametrize(
@@ -114,38 +224,150 @@ def test_first_peak_is_in_the_planted_effect(reported, opened, name, table, low,
     assert np.all((low <= peak) & (peak <= high))
 
 
-@pytest.mark.parametrize("name", ["classes", "several", "regression", "mkl", "nothing"])
-def test_viewer_answers_a_click_with_the_values_on_disk(reported, opened, name):
-    folder = reported(name)
-    page, contrast = opened(folder), 2 * (name == "several")
-    if contrast:
-        page.select_option("select[name=contrast]", index=contrast)
-    mm, lines = click_and_read(page, 0.22, 0.25)
-    assert mm[0] < 0 < mm[1], "the upper left of an axial slice is left and anterior"
-    for title, stat in (("Weight", "weight"), ("Pattern", "pattern"), ("Cluster p", "p_cluster")):
-        assert float(lines[title]) == pytest.approx(value_on_disk(folder, stat, mm, contrast), rel=0.006)
-
-
-def test_viewer_of_a_large_image_still_tells_the_truth(reported, opened, tmp_path, monkeypatch):
-    folder = shutil.copytree(reported("classes"), tmp_path / "results")
-    monkeypatch.setattr(viewer, "MOST_BYTES", 4000)
-    write_report(folder)
+def test_left_effect_is_drawn_on_the_left_where_a_click_reads_it(reported, opened):
+    folder = reported("classes")
     page = opened(folder)
-    assert "one voxel in 2" in page.inner_text("#maps")
-    mm, lines = click_and_read(page, 0.7, 0.6)
-    assert float(lines["Weight"]) == pytest.approx(value_on_disk(folder, "weight", mm), rel=0.006)
-
-
-def test_names_stay_text_in_the_page(reported, opened):
-    page = opened(reported("classes"))
-    cells = page.locator("td").all_inner_texts()
-    assert {"<b>ill</b>", "$x^$ 健康 </script>", "=1+1"} <= set(cells)
+    start_viewer(page)
+    red, green, blue = np.moveaxis(picture(page), 2, 0)
+    # The axial slice comes first, and the effect is yellow.
+    down, right = np.nonzero(((red > 240) & (green > 200) & (blue < 150))[:, :400])
+    brain = np.flatnonzero((red > 100)[int(down.mean())])
+    assert 0 < right.mean() - brain[0] < 110
+    type_place(page, (-25, 24, 5))
+    assert assert_tells_the_truth(page, folder)[0] == ["-25", "24", "5"]
+    page.locator(".picture").click(position={"x": int(right.min()) + 4, "y": int(down.min()) + 4})
+    assert assert_tells_the_truth(page, folder)[0][:2] == ["-35", "-24"]
+    assert page.inner_text("output") == "=1+1"
+    type_place(page, (500, 0, 0))
+    assert page.inner_text("output") == "Outside the mask" and set(readout(page)[1].values()) == {"–"}
+    assert {"<b>ill</b>", "$x^$ 健康 </script>", "=1+1"} <= set(page.locator("td").all_inner_texts())
     assert "ill" not in page.locator("b").all_inner_texts()
-    assert click_and_read(page, 0.3, 0.5)[1]["Region"] == "=1+1"
+
+
+def test_click_on_the_cortex_reads_a_vertex_of_the_patch_that_it_shows(reported, opened):
+    folder = reported("surface")
+    page = opened(folder)
+    start_viewer(page)
+    red, green, blue = np.moveaxis(picture(page), 2, 0)
+    down, right = np.nonzero((blue > red + 30) & (np.abs(blue - green) < 5))
+    assert len(down) > 200 and np.median(right) < red.shape[1] / 2, (
+        "seen from the left, the front is on the left"
+    )
+    page.fill("input[name=vertex]", "0")
+    page.press("input[name=vertex]", "Enter")
+    assert assert_tells_the_truth(page, folder)[1]["Cluster p"] != "0.01"
+    page.locator(".clusters [data-feature]").first.click()
+    page.locator("[aria-current]").wait_for()
+    peak = readout(page)[0]
+    middle = np.argsort(right)[len(right) // 4]
+    page.locator(".picture").dblclick(
+        position={"x": int(right[middle]), "y": int(np.median(down[right == right[middle]]))}
+    )
+    fields, shown = assert_tells_the_truth(page, folder)
+    assert fields != peak and fields[0] == "left" and shown["Cluster p"] == "0.01"
+
+
+def test_large_maps_are_true_at_every_significant_voxel_and_silent_where_not_held(reported, opened):
+    folder = reported("fine")
+    page, results = opened(folder), Results(folder)
+    start_viewer(page)
+    assert "To keep this page small" in page.inner_text(".viewer")
+    table = pd.read_csv(io.BytesIO(download(page, page.locator("[name=table]"))[1]), sep="\t")
+    whole = pd.read_csv(folder / "features.tsv", sep="\t").set_index(["x_mm", "y_mm", "z_mm"])
+    table = table.set_index(whole.index.names)
+    assert list(table) == [record["stat"] for record in results.summary["maps"]]
+    np.testing.assert_allclose(table, whole.loc[table.index, list(table)], rtol=0.0051)
+    for stat, count in results.summary["significant"].items():
+        assert np.sum(table[stat] <= 0.05) == count
+    absent = whole.drop(table.index).iloc[5000]
+    type_place(page, absent.name)
+    shown = readout(page)[1]
+    assert shown["Cluster p"] == "> 0.05" and "–" in shown.values()
+    for stat in table:
+        if (text := shown[stat_name(stat)]) not in ("–", "> 0.05"):
+            assert float(text) == pytest.approx(absent[stat], rel=0.0051)
 
 
 def test_one_slice_with_nothing_significant(reported, opened):
     page = opened(reported("nothing"))
-    assert "no clear evidence" in page.inner_text("h1")
-    assert page.locator(".planes canvas").count() == 1
-    assert page.locator(".clusters").count() == 0
+    assert "no clear evidence" in page.inner_text("h1") and page.locator(".clusters").count() == 0
+    start_viewer(page)
+    assert page.input_value("select[name=layer]") == "weight" and np.ptp(picture(page), axis=2).max() > 200
+    assert_tells_the_truth(page, reported("nothing"))
+
+
+def test_maps_of_any_name_are_shown_without_weights(reported, rewritten, opened):
+    names = {"sign_stability": "searchlight", "p_fwe": "searchlight_p_fwe", "pattern": "some_new_map"}
+    summary = Results(reported("classes")).summary
+    maps = [one | {"stat": names[one["stat"]]} for one in summary["maps"] if one["stat"] in names]
+    folder = rewritten("classes", maps=maps, significant={"searchlight_p_fwe": 8}, n_clusters=...)
+    page = opened(write_report(folder).parent)
+    assert page.locator(".failure").all_inner_texts() == []
+    start_viewer(page)
+    shown = assert_tells_the_truth(page, folder)[1]
+    assert (shown["Searchlight"], shown["Searchlight family-wise p"]) == ("1", "0.01")
+    assert rows(page, ".clusters")[0][2:] == ["8", "9,600", "1", "0.01"]
+    page.select_option("select[name=layer]", "searchlight")
+    assert page.locator(".scale span span").all_inner_texts() == ["0", "0.5", "1"]
+    assert list(Results(folder).table("features"))[-3:] == [one["stat"] for one in maps]
+
+
+def test_without_webgl_the_figures_stay_and_the_page_says_why(reported, opened):
+    page = opened(reported("classes"), "HTMLCanvasElement.prototype.getContext = () => null")
+    start_viewer(page, "absent")
+    assert page.inner_text(".viewer").startswith("The viewer needs JavaScript and WebGL")
+    assert page.locator("#maps img").first.is_visible() and not page.locator(".panel").is_visible()
+
+
+@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl", "prediction"])
+def test_every_file_downloads_from_the_page(reported, opened, name):
+    folder = reported(name)
+    page = opened(folder, NO_VIEWER)
+    # Browsers hold back a burst of downloads, so these are collected just before they start.
+    saved = page.evaluate(
+        """async () => {
+            const saved = {}, hex = byte => byte.toString(16).padStart(2, "0");
+            for (const button of document.querySelectorAll("[data-file], [data-format=svg]")) {
+                const [name, content] = await new Promise(resolve => {
+                    window.saveFile = (...given) => resolve(given);
+                    button.click();
+                });
+                const digest = await crypto.subtle.digest("SHA-256", await new Blob([content]).arrayBuffer());
+                saved[name] = [...new Uint8Array(digest)].map(hex).join("");
+            }
+            return saved;
+        }"""
+    )
+    paths = {path.name: path for path in (*folder.glob("*.*"), *folder.glob("figures/*.svg"))}
+    assert saved == {file: checksum(paths[file]) for file in saved}
+    wanted = re.compile(r"results.json|(?!mod-).*\.(tsv|md|bib)|.*\.svg|.*stat-pCluster.*")
+    assert set(filter(wanted.fullmatch, paths)) <= saved.keys()
+
+
+def test_figure_downloads_as_png_and_pdf_under_the_name_of_its_class(reported, opened):
+    folder = reported("several")
+    page = opened(folder, NO_VIEWER)
+    assert download(page, page.locator("[data-file='methods.md']").first) == (
+        "methods.md",
+        (folder / "methods.md").read_bytes(),
+    )
+    figure = page.locator("figure", has_text="Maps: c vs rest")
+    (png_name, png), (pdf_name, pdf) = (download(page, figure.get_by_text(kind)) for kind in ("PNG", "PDF"))
+    assert (png_name, pdf_name) == ("contrast-cVsRest_maps.png", "contrast-cVsRest_maps.pdf")
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    assert image.width > 9 * 300 and np.ptp(np.array(image.reduce(8)), axis=2).max() > 100
+    assert zlib.decompress(pdf.split(b"stream\n")[3].removesuffix(b"\nend")) == image.tobytes()
+    assert re.search(rb"MediaBox \[0 0 648 ", pdf)
+    places = re.findall(rb"(\d{10}) 00000 n", pdf[int(pdf.split()[-2]) :])
+    assert [pdf[int(place) :][:7] for place in places] == [b"%d 0 obj" % count for count in range(1, 6)]
+
+
+def test_prediction_lists_everyone(reported, opened):
+    table = Results(reported("prediction")).table("predictions")
+    ids, observed, predicted, decisions = zip(
+        *rows(opened(reported("prediction")), "#predictions"), strict=True
+    )
+    assert [list(ids), list(observed), list(predicted)] == [
+        table[key] for key in ("participant_id", "observed", "predicted")
+    ]
+    assert list(map(parsed, decisions)) == as_shown(list(map(float, table["decision"])))

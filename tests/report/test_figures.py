@@ -8,9 +8,15 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.figures import surfaces
 from nipype_pronto.report.figures.features import matrix_figure
-from nipype_pronto.report.figures.overlays import contrast_overlays, linear_overlay
+from nipype_pronto.report.figures.overlays import (
+    PALETTE,
+    bar_colours,
+    linear_overlay,
+    p_overlay,
+    stat_overlay,
+)
 from nipype_pronto.report.figures.surfaces import kept_meshes, surface_figure
-from nipype_pronto.report.figures.volumes import background, upright_grid, volume_figure
+from nipype_pronto.report.figures.volumes import background, peak_figure, upright_grid, volume_figure
 from nipype_pronto.report.maps import read_modality
 
 
@@ -18,7 +24,7 @@ def modality(folder, index=0):
     """A modality's maps, and its p-values as the only overlay."""
     results = Results(folder)
     maps = read_modality(results, results.summary["modalities"][index])
-    return maps, contrast_overlays(maps.contrasts[0])[-1:]
+    return maps, [stat_overlay(maps.contrasts[0], maps.contrasts[0].association_stat)]
 
 
 def coloured_pixels(figure):
@@ -83,3 +89,26 @@ def test_planted_edge_is_drawn_in_its_row_and_column(reported):
     cells = figure.axes[0].transData.inverted().transform(within(coloured_pixels(figure), figure.axes[0]))
     found, counts = np.unique(np.rint(cells), axis=0, return_counts=True)
     assert found[counts > counts.max() / 2].tolist() == [[1, 4], [4, 1]]
+
+
+def test_one_significant_voxel_at_1_mm_is_plain_to_see_in_its_close_view():
+    features = np.arange(150 * 180 * 20).reshape(150, 180, 20)
+    p, peak = np.ones(features.size), np.array([31, 101, 7])
+    p[features[*peak]] = 0.049
+    greys = background(np.ones(features.size), features, np.eye(4), False)
+    figure = peak_figure(features, np.eye(4), greys, p_overlay("p", p, -np.ones(len(p))), [peak], ["1"])
+    figure.axes[0].lines[0].remove()
+    figure.set_dpi(150)
+    pixels = within(coloured_pixels(figure), figure.axes[0])
+    assert len(pixels) >= 4 and centre(pixels, figure.axes[0]) == pytest.approx(peak[:2], abs=0.5)
+
+
+def test_labels_of_the_p_scale_stand_at_the_colours_of_their_values():
+    p = np.array([0.05, 0.01, 1e-4, 1e-4, 0.051])
+    overlay = p_overlay("p", p, np.array([1, 1, 1, -1, 1]))
+    places = {text: place for place, text in sorted(overlay.ticks.items())}
+    assert set(places) == {"0.05", "0.01", "0.0001 (+)", "0.0001 (−)"} and overlay.scaled[4] == 0
+    bar = bar_colours(p_values=True)
+    for text, shade in zip(("0.01", "0.0001 (+)", "0.0001 (−)"), overlay.scaled[1:], strict=False):
+        on_bar = bar[round((places[text] + 1) / 2 * (len(bar) - 1))]
+        assert on_bar == pytest.approx(PALETTE[round(127 + 127 * shade), :3], abs=0.03)

@@ -5,26 +5,28 @@ import re
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import matplotlib as mpl
 import nibabel as nb
 import numpy as np
+import pandas as pd
 import pytest
 
-from nipype_pronto.io.results.publish import publishing
+from nipype_pronto.cli import predict
+from nipype_pronto.io.results.provenance import describe_saved_model
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.cifti import CiftiSpace
 from nipype_pronto.io.spaces.grid import Grid
 from nipype_pronto.io.spaces.volume import VolumeSpace
-from nipype_pronto.report import write_report
+from nipype_pronto.report import viewer, write_report
 from nipype_pronto.report.figures import performance
 from nipype_pronto.report.figures.features import strongest_features
 from nipype_pronto.report.figures.surfaces import hemispheres
 from nipype_pronto.report.figures.volumes import is_mni
 from nipype_pronto.report.maps import ContrastMaps, ModalityMaps
-from nipype_pronto.report.text.methods import methods_paragraphs
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -41,8 +43,8 @@ def texts(path):
 def embedded(folder, but=()):
     """The SVG text of the figures inside the page, by name."""
     page = (folder / "report.html").read_text(encoding="utf-8")
-    found = re.findall(r'src="data:image/svg\+xml,(.*?)".*?href="figures/(.*?)\.svg"', page, re.S)
-    return {name: unquote(source) for source, name in found if name not in but}
+    found = re.findall(r'data-path="figures/([^"]*)\.svg">\s*<div[^>]*><img src="[^,]*,(.*?)"', page, re.S)
+    return {name: unquote(source) for name, source in found if name not in but}
 
 
 def test_cluster_table_finds_the_planted_effect(reported):
@@ -63,7 +65,8 @@ def test_names_stay_text_in_files(reported):
     folder = reported("classes")
     assert "\t'=1+1\t" in (folder / "clusters.tsv").read_text(encoding="utf-8")
     assert {"<b>ill</b>", "$x^$ 健康 </script>"} <= set(texts(folder / "figures" / "decisions.svg"))
-    assert {"=1+1", "_right"} <= set(texts(folder / "figures" / "regions.svg"))
+    regions = " ".join(texts(next(folder.glob("figures/*_regions.svg"))))
+    assert "=1+1" in regions and Results(folder).summary["modalities"][0]["regions"][0] in regions
     assert "_b" in texts(reported("several") / "figures" / "roc.svg")
     assert r"\<b\>ill\</b\> and 18 \$x\^\$ 健康" in (folder / "methods.md").read_text(encoding="utf-8")
 
@@ -95,9 +98,13 @@ def test_failures_cost_only_their_own_part(reported, copied, monkeypatch):
 
 def test_largest_figure_is_left_to_its_file_if_the_page_is_full(copied, monkeypatch):
     folder = copied("nothing")
-    before, most = embedded(folder), (folder / "report.html").stat().st_size - 5000
+    before, page = embedded(folder), (folder / "report.html").read_text(encoding="utf-8")
+    most = len(re.sub("<script[^>]*data-content.*", "", page)) + 5000
     monkeypatch.setattr("nipype_pronto.report.page.MOST_BYTES", most)
-    assert write_report(folder).stat().st_size < most
+    monkeypatch.setattr("nipype_pronto.report.page.LEAST_TABLE_BYTES", 10_000)
+    page = write_report(folder).read_text(encoding="utf-8")
+    assert len(page.encode()) < most + 5000 and 'data-file="methods.md"' in page
+    assert "<code>features.tsv</code> (in the results folder)" in page
     largest = max(before, key=lambda name: len(before[name]))
     assert (folder / "figures" / f"{largest}.svg").read_text(encoding="utf-8") == before.pop(largest)
     assert embedded(folder) == before
@@ -109,47 +116,57 @@ def test_mesh_of_another_size_is_named_in_the_page(copied, tmp_path):
     assert re.search('class="failure">.*left mesh has 3 vertices.*10,242', page)
 
 
-def test_predictions_without_labels(copied):
-    folder = copied("prediction")
-    summary = Results(folder).summary | {"n_scored": 0, "scores": {}, "score_pvalues": {}}
-    predictions = (folder / "predictions.tsv").read_bytes()
-    with publishing(folder) as staging:
-        (staging / "results.json").write_text(json.dumps(summary))
-        (staging / "predictions.tsv").write_bytes(predictions)
+def test_predictions_without_labels_name_their_model(reported, rewritten):
+    model = describe_saved_model(reported("classes"))
+    folder = rewritten("prediction", n_scored=0, scores={}, score_pvalues={}, score_intervals={}, model=model)
     page = write_report(folder).read_text(encoding="utf-8")
-    shown, table = re.findall("<td>(.*?)</td>", page), Results(folder).table("predictions")
-    assert set(table["decision"][:20]) <= set(shown)
-    assert 'id="performance"' not in page and not embedded(folder)
+    assert 'id="performance"' not in page and list(embedded(folder)) == ["predictions"]
+    assert "support vector machine in “classes”, which was trained on 36 samples" in page
+    assert json.loads((reported("classes") / "model/model.json").read_bytes())["sha256"][:12] in page
 
 
-@pytest.mark.parametrize(
-    ("name", "said", "unsaid"),
-    [
-        ("classes", ["stratified 10-fold", "Cortes", "only within folds", "99 permutations"], ["nested"]),
-        ("several", ["against the rest", "nested", "with a fixed penalty", "and contrasts"], ["Cortes"]),
-        ("regression", ["“group” were regressed out", "2 repeats", "Rasmussen"], ["Wilson", "Gaonkar"]),
-        ("mkl", ["3 kernels", "L1 penalty", "divided by their SD", "Rakotomamonjy"], ["Gaonkar"]),
-        ("nothing", ["each of the samples in turn"], ["only within folds", "as a unit"]),
-    ],
-)
-def test_methods_follow_the_settings(reported, name, said, unsaid):
-    folder = reported(name)
-    text, references = (folder / "methods.md").read_text(encoding="utf-8").split("## References")
-    assert [phrase for phrase in said + unsaid if phrase in text] == said
-    cited = set(re.findall(r"[(;] ?([A-Z]\w+)(?: et al\.| and \w+)? (\d{4})", text))
-    assert cited == set(re.findall(r"^- (\w+),.*?\((\d{4})", references, re.M))
-    keys = re.findall(r"@\w+\{(\w+),", (folder / "citations.bib").read_text(encoding="utf-8"))
-    assert set(keys) == {author.lower() + year for author, year in cited}
+def test_predict_can_leave_the_report_out(reported, study, tmp_path):
+    given = {"results": reported("untested"), "table": study / "samples.tsv", "out": tmp_path, "nprocs": 1}
+    predict.main(Namespace(**given, no_report=True))
+    assert (tmp_path / "results.json").exists() and not (tmp_path / "report.html").exists()
 
 
-def test_methods_of_rarer_settings(reported):
-    results = Results(reported("classes"))
-    results.summary["settings"] |= {"cost": 2, "events": "events", "ipw": ["age"], "min_p": 1e-5}
-    results.summary["settings"] |= {"strata": ["site"], "run_confounds": ["csf"], "average": "block"}
-    text = " ".join(methods_paragraphs(results, has_intervals=False))
-    for phrase in ("delay of 5 s", "“csf”", "each block", "Linn et al. 2016a", "Besag", "levels of “site”"):
-        assert phrase in text
-    assert "C was" not in text and "resamples" not in text
+def test_without_niivue_the_page_says_so(rewritten, monkeypatch, tmp_path):
+    monkeypatch.setattr(viewer, "niivue_path", lambda: tmp_path / "absent.js")
+    outliers = [
+        {"id": "run-1.nii", "source": "/data/run-1.nii, volume 17", "modality": "image", "distance": 3}
+    ]
+    folder = rewritten(
+        "nothing", quality={"identical": [], "near_duplicates": [], "confounds": [], "outliers": outliers}
+    )
+    (folder / "mine.tsv").write_text("private\n")
+    page = write_report(folder).read_text(encoding="utf-8")
+    assert "has no copy of NiiVue" in page and 'class="viewer' not in page and 'class="failure"' not in page
+    assert any(name.endswith("_maps") for name in embedded(folder))
+    assert "<td>volume 17</td>" in page and "mine.tsv" not in page
+
+
+def test_table_of_features_holds_every_map_of_every_modality(reported):
+    results = Results(reported("mkl"))
+    table = pd.DataFrame(results.table("features")).replace("n/a", np.nan)
+    assert len(table) == results.summary["n_features"]
+    assert table.feature.dropna().tolist() == ["score $a$", "score <i>b"]
+    for record in results.summary["maps"]:
+        own = table[table.modality == record["modality"]]
+        if record["modality"] == "image":
+            image = nb.load(results.folder / record["path"])
+            mm = own[["x_mm", "y_mm", "z_mm"]].to_numpy(float)
+            voxels = nb.affines.apply_affine(np.linalg.inv(image.affine), mm).round().astype(int)
+            expected = image.get_fdata()[tuple(voxels.T)]
+        else:
+            expected = results.read(record)
+        np.testing.assert_allclose(own[record["stat"]].astype(float), expected, rtol=1e-6)
+
+
+def test_figures_name_the_sites_and_draw_the_predictive_intervals(reported):
+    assert {"site", "Lima (n = 12)"} <= set(texts(reported("fine") / "figures" / "folds.svg"))
+    drawing = ElementTree.parse(reported("regression") / "figures" / "predicted.svg")
+    assert len(drawing.find(f".//{SVG}g[@id='LineCollection_1']")) == 36
 
 
 @pytest.mark.parametrize(
@@ -175,7 +192,7 @@ def test_grayordinates_go_to_their_vertices_and_have_names(tmp_path):
     path = tmp_path / "one.dscalar.nii"
     nb.Cifti2Image(np.zeros((1, 4)), (nb.cifti2.ScalarAxis(["map"]), axis)).to_filename(path)
     weight = np.array([1.0, -2, 3])
-    contrast, space = ContrastMaps("c", weight, weight, None, None, ""), CiftiSpace.from_files([str(path)])
+    contrast, space = ContrastMaps("c", {"weight": weight}), CiftiSpace.from_files([str(path)])
     maps = ModalityMaps("m", space, np.array([1, 2, 3]), weight, np.zeros(3, int), [""], [contrast])
     found = {side: features.tolist() for side, features in hemispheres(maps).items()}
     assert found == {"left": [-1, -1, -1, 0, -1], "right": [1, -1, -1, -1]}

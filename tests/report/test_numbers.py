@@ -1,20 +1,17 @@
 """The numbers that the report works out for itself."""
 
+import zlib
+from base64 import b64decode
+
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn import calibration
 
 from nipype_pronto.core.validation.scores import compute_scores
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import predictions
 from nipype_pronto.report.figures.performance import reliability
-from nipype_pronto.report.predictions import Predictions, read_predictions, score_intervals
-
-
-def guesses(target, right, units):
-    decisions = np.where((target == 0) == right, 1.0, -1.0)
-    return Predictions(["a", "b"], target.astype(float), decisions[None, None], units)
+from nipype_pronto.report.packing import pack_numbers, rounded
+from nipype_pronto.report.predictions import read_intervals, read_predictions
 
 
 @pytest.mark.parametrize("name", ["classes", "several", "regression", "prediction"])
@@ -26,34 +23,27 @@ def test_saved_predictions_give_the_saved_scores(reported, name):
     assert {key: values.mean() for key, values in scores.items()} == pytest.approx(results.summary["scores"])
 
 
-def test_perfect_score_keeps_an_interval_that_counts_groups():
-    target = np.arange(200) % 2
-    for units, size in ((np.arange(200), 200), (np.arange(200) // 20, 10)):
-        intervals = score_intervals(guesses(target, True, units))
-        assert intervals["balanced_accuracy"] == pytest.approx(
-            stats.binomtest(size, size).proportion_ci(method="wilson")
-        )
-        assert "auc" not in intervals
-    assert score_intervals(guesses(target, True, np.arange(200) // 50)) == {}
+def test_results_of_earlier_formats_get_the_intervals_that_are_now_saved(reported):
+    results = Results(reported("regression"))
+    saved = results.summary.pop("score_intervals")
+    found = read_intervals(results, read_predictions(results))
+    assert list(found) == list(results.summary["scores"])
+    np.testing.assert_allclose(list(found.values()), list(saved.values()))
 
 
-@pytest.mark.parametrize(("sizes", "copies", "recall"), [((10, 50), 1, 0.9), ((10, 10), 8, 0.7)])
-def test_interval_covers_the_true_accuracy(monkeypatch, sizes, copies, recall):
-    monkeypatch.setattr(predictions, "RESAMPLES", 150)
-    rng, covered = np.random.default_rng(0), []
-    units = np.arange(sum(sizes)).repeat(copies)
-    for _ in range(100):
-        right = (rng.random(sum(sizes)) < recall)[units]
-        low, high = score_intervals(guesses(units >= sizes[0], right, units))["balanced_accuracy"]
-        covered.append(low <= recall <= high)
-    assert np.mean(covered) >= 0.89
-
-
-def test_regression_interval_matches_scipy():
-    target, errors = np.random.default_rng(0).standard_normal((2, 400))
-    found = Predictions([], target, (target + errors)[None, None], np.arange(400))
-    expected = stats.bootstrap([np.abs(errors)], np.mean, method="percentile", random_state=0)
-    assert score_intervals(found)["mae"] == pytest.approx(expected.confidence_interval, abs=0.01)
+def test_packed_numbers_keep_the_three_digits_of_a_table():
+    rng = np.random.default_rng(0)
+    values = np.r_[rng.standard_normal(500) * 10.0 ** rng.integers(-40, 9, 500), 1, 0.9996, 0.05, 1e-200]
+    planes = np.frombuffer(zlib.decompress(b64decode(pack_numbers(np.r_[values, 0, np.nan]))), np.uint8)
+    *codes, zero, undefined = planes.reshape(4, -1).T.copy().view("<i4").ravel().tolist()
+    decoded = [
+        float(f"{'-' * (code % 2)}{100 + (code // 2 - 1) % 900}e{(code // 2 - 1) // 900 - 302}")
+        for code in codes
+    ]
+    assert (zero, undefined) == (0, 1) and decoded == [rounded(value) for value in values]
+    assert decoded == [float(f"{value:.3g}") for value in values]
+    # A map holds this p-value rounded down, and a table to six digits.
+    assert rounded(np.nextafter(np.float32(7 / 160), 0)) == rounded(0.04375)
 
 
 def test_calibration_curve_matches_scikit_learn():

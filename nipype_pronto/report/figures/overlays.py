@@ -87,7 +87,9 @@ def stat_overlay(contrast: ContrastMaps, stat: str) -> Overlay:
 
 def contrast_overlays(contrast: ContrastMaps) -> list[Overlay]:
     """What a contrast's main figure shows: the weight, the pattern, the p-values and any associations."""
-    stats = [stat for stat in ("weight", "pattern") if stat in contrast.stats] or [contrast.main_stat]
+    stats: list[str] = [stat for stat in ("weight", "pattern") if stat in contrast.stats] or [
+        contrast.main_stat
+    ]
     overlays = [stat_overlay(contrast, stat) for stat in filter(None, [*stats, contrast.p_stat])]
     if (stat := contrast.association_stat) and (kept := contrast.stats[stat] <= P_THRESHOLD).any():
         title = f"Association t, where {stat_name(stat).removeprefix('Association ')} ≤ {LEVEL}"

@@ -8,7 +8,7 @@ class SurfaceView {
     const view = Object.assign(new SurfaceView(), { nv, onMove, menu: fields("side"), input: fields("vertex") });
     view.sides = await Promise.all(geometry.hemispheres.map((record) => view.unpackSide(record, geometry.steps)));
     view.sides.forEach(({ side }) => view.menu.add(new Option(side)));
-    Object.assign(nv.opts, { sliceType: nv.sliceTypeRender, isDepthPickMesh: true, show3Dcrosshair: true });
+    Object.assign(nv.opts, { sliceType: nv.sliceTypeRender, show3Dcrosshair: true });
     nv.opts.crosshairWidth = 0.7;
     nv.onLocationChange = ({ mm }) => view.moveTo(view.side, view.side.shown[view.side.mesh.indexNearestXYZmm(...mm)[0]]);
     view.menu.onchange = view.input.onchange = () => {
@@ -50,15 +50,14 @@ class SurfaceView {
     this.onMove(feature, "Not on the cortex");
   }
 
-  // Turn a vertex to the reader, as seen from the middle of its hemisphere.
+  // Show the side of the hemisphere that a vertex is on, turned a little towards it.
   face(side, vertex) {
     const { extentsMin, extentsMax } = side.mesh, degrees = 180 / Math.PI;
     const [x, y, z] = this.pointOf(side, vertex).map((along, axis) => {
-      const span = extentsMax[axis] - extentsMin[axis];
-      return (along - extentsMin[axis] - span / 2) / span ** 2;
+      return (2 * (along - extentsMin[axis])) / (extentsMax[axis] - extentsMin[axis]) - 1;
     });
-    this.nv.scene.renderAzimuth = Math.atan2(-x, -y) * degrees;
-    this.nv.scene.renderElevation = Math.atan2(z, Math.hypot(x, y)) * degrees;
+    this.nv.scene.renderAzimuth = Math.atan2(x < 0 ? 1 : -1, -(y ** 3)) * degrees;
+    this.nv.scene.renderElevation = Math.atan(z ** 3) * degrees;
     this.moveTo(side, vertex);
   }
 

@@ -103,4 +103,6 @@ def _interval(summary: dict[str, Any], found: Predictions, has_one: bool, holds_
     text = "The interval allows for the variability of training as well as of testing."
     if summary["kind"] == "prediction":
         text = "The interval is that of this one model, on other samples like these."
+    elif summary["sites"] and summary["sites"]["held_out"]:
+        text += f" It does not allow for differences between levels of “{summary['sites']['column']}”."
     return text + " It reaches the chance level, but the p-value is the test against chance." * holds_chance

@@ -18,11 +18,12 @@ def significance_tiles(results: Results) -> list[Tile]:
     if _learns_kernels(summary):
         parts, found = _kernel_rows(results)
         word = _part_word(summary)
-        if found is None:
-            used = {row["name"] for row in parts if row["weight"] > 0}
-            return [(f"{word.capitalize()} in the model", f"{len(used):,}", f"of {_n_parts(parts):,}")]
-        remark = f"of {_n_parts(parts):,}, after family-wise correction"
-        return [(f"Significant {word}", f"{_n_parts(found):,}", remark)]
+        if found:
+            remark = f"of {_n_parts(parts):,}, after family-wise correction"
+            return [(f"Significant {word}", f"{_n_parts(found):,}", remark)]
+        used = _n_parts([row for row in parts if row["weight"] > 0])
+        remark = f"of {_n_parts(parts):,}" + "; none is significant" * (found is not None)
+        return [(f"{word.capitalize()} in the model", f"{used:,}", remark)]
     for stat, count in summary["significant"].items():
         if stat == "p_cluster":
             size = f"with {counted(count, word)} in all" if count else "after family-wise correction"

@@ -138,7 +138,7 @@ def _exchanges(summary: dict[str, Any], units: Ints, folds: Ints, labels: Ints) 
     if shuffles["units"] < summary["n_samples"] and moved != SAMPLES:
         between = f"between whole {moved.many}" if moved != UNNAMED or shuffles["units"] == n_units else ""
         between = between or f"between {shuffles['units']:,} sets of dependent samples, each with one label"
-    if how := ", and ".join(filter(None, [between, within and f"only within {listed(within)}"])):
+    if how := ", and ".join(filter(None, [between, f"only within {listed(within)}" * bool(within)])):
         yield f"Labels were exchanged {how} {cite('winkler2015')}."
     if mixed.any() and not mixed.all() and not by_run:
         yield (

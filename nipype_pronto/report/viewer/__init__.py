@@ -32,7 +32,7 @@ def niivue_path() -> Path:
 
 def viewer_data(
     maps: ModalityMaps, geometry: Geometry, parts: list[dict[str, Any]], share: float
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     """Everything that one modality's viewer needs.
 
     Parameters
@@ -49,8 +49,8 @@ def viewer_data(
 
     Returns
     -------
-    dict
-        What goes into the page as JSON.
+    dict or None
+        What goes into the page as JSON, or None if there is no room for a map of each contrast.
     """
     listed = [[row["feature"] for row in (*part["clusters"], *part.get("rows", ()))] for part in parts]
     listed = [own or [contrast.peak()] for own, contrast in zip(listed, maps.contrasts, strict=True)]
@@ -67,4 +67,4 @@ def viewer_data(
     data |= pack_layers(maps, geometry, listed, int(share * MOST_BYTES) - len(str(data)))
     for record, part, own in zip(data["contrasts"], parts, listed, strict=True):
         record |= {"stem": part["stem"], "start": own[0]}
-    return data
+    return data if all(record["layers"] for record in data["contrasts"]) else None

@@ -41,7 +41,7 @@ def pack_layers(maps: ModalityMaps, geometry: Geometry, listed: list[list[int]],
     ]
     data = {"contrasts": contrasts, "standIns": pack_steps(stand_ins), "threshold": LEVEL}
     room -= len(str(data))
-    layers = {}
+    layers: dict[tuple[int, str], dict[str, Any]] = {}
     for index, stat in wanted:
         values = pack_numbers(_signed(maps.contrasts[index], stat, held[index]))
         if len(values) <= room:
