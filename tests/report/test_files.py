@@ -104,7 +104,7 @@ def test_largest_figure_is_left_to_its_file_if_the_page_is_full(copied, monkeypa
     monkeypatch.setattr("nipype_pronto.report.page.LEAST_TABLE_BYTES", 10_000)
     page = write_report(folder).read_text(encoding="utf-8")
     assert len(page.encode()) < most + 5000 and 'data-file="methods.md"' in page
-    assert "<code>features.tsv</code> (in the results folder)" in page
+    assert "nii.gz</code> (in the results folder)" in page
     largest = max(before, key=lambda name: len(before[name]))
     assert (folder / "figures" / f"{largest}.svg").read_text(encoding="utf-8") == before.pop(largest)
     assert embedded(folder) == before

@@ -38,10 +38,13 @@ def main_shares(summary: dict[str, Any]) -> str:
 def adaptive_methods(summary: dict[str, Any]) -> Iterator[str]:
     """What `--adapt` did."""
     if summary["settings"]["adapt"]:
+        # Table columns have no neighbours, and the cells of an array have them only in a connectome.
+        kinds = {one["kind"] for one in summary["modalities"]}
+        means = ", and two on parcel means" + " where features had neighbours" * bool(kinds - {"volume"})
         yield (
             "It was averaged with ridge regressions on the same labels: one on standardised parcels of "
-            "features, two on parcels reweighted by how far their weights in a first fit exceeded those of "
-            "random labels, and, where features had neighbours, two on parcel means. Each model's share "
+            "features, and two on parcels reweighted by how far their weights in a first fit exceeded those "
+            f"of random labels{means * (kinds != {'columns'})}. Each model's share "
             f"followed from its predictions in {INNER_FOLDS} inner folds of the training samples "
             f"{cite('breiman1996')}. "
             f"The main shares in the final model were {main_shares(summary)}."

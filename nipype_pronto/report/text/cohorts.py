@@ -5,6 +5,7 @@ from typing import Any
 
 from nipype_pronto.report.text.citations import cite
 from nipype_pronto.report.text.names import SCORE_NAMES, counted, in_units, listed, number, quoted, score
+from nipype_pronto.report.text.units import SAMPLES, UNNAMED, unit_noun
 
 MOST_LISTED = 6
 
@@ -70,12 +71,14 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     if not (others := summary["others"]):
         return
     count, tied = others["n_samples"], others["n_tied"]
-    fold = "the model of the fold that held out the training samples of the same participant or group"
+    noun = unit_noun(summary, summary["folds"]["groups"])
+    unit = (UNNAMED if noun == SAMPLES else noun).one
+    fold = f"the model of the fold that held out the training samples of the same {unit}"
     how = fold if tied == count else "the final model" + f", or for {tied:,} of them by {fold}" * bool(tied)
     yield f"The {counted(count, 'other samples')} {'were' if count > 1 else 'was'} predicted by {how}."
     if any(one["score_pvalues"] for one in (others, *others["cohorts"])):
         yield (
-            "P-values of their scores come from "
+            "P-values of their scores came from "
             f"{counted(summary['settings']['permutations'], 'permutations')} of their labels against the "
             "fixed predictions"
             + ", with the labels of those that a fold's model predicted held in place" * bool(tied)
@@ -86,8 +89,8 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     target = f"“{summary['target']}”"
     yield (
         f"Each sample's gap was its predicted less its observed {target}. So that all gaps come from models "
-        "of one kind, training samples had their out-of-fold predictions, and the others a mean over those "
-        "folds' models that had not trained on the same participant or group."
+        "of one kind, training samples had their out-of-fold predictions, and the others a mean over the "
+        f"folds' models{f' that had not trained on the same {unit}' * bool(tied)}."
     )
     yield (
         "Gaps were corrected for regression to the mean by subtracting their least-squares line on "

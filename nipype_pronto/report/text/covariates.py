@@ -61,10 +61,12 @@ def harmonising_methods(summary: dict[str, Any]) -> Iterator[str]:
     """What `--harmonise` did."""
     if not (column := summary["settings"]["harmonise"]):
         return
+    confounds = summary["settings"]["confounds"]
+    kept = f"the target and {quoted(confounds)} as covariates" if confounds else "the target as a covariate"
     yield (
         f"Before that, each level of “{column}” was harmonised within the training samples. Its variance in "
-        f"each feature was equalised as in ComBat {cite('johnson2007', 'fortin2018')}, with the target and "
-        "any confounds as covariates, and its mean was removed. Each level's decision values then got back "
+        f"each feature was equalised as in ComBat {cite('johnson2007', 'fortin2018')}, with {kept}, "
+        "and its mean was removed. Each level's decision values then got back "
         "its mean target, times the model's slope on held-out training samples."
     )
     unseen = (note for note in summary["notes"] if note.startswith(UNSEEN_SITES))

@@ -38,7 +38,9 @@ def map_methods(results: Results) -> Iterator[str]:
                 f"{tested['n_features']:,} to test."
             )
         if "z" in stats:
-            model = f"a {tested['machine']}" if tested.get("machine") else "the final model"
+            model = "that model" if tested.get("machine") else "the final model"
+            if tested.get("machine"):
+                yield f"The weights that were tested were those of a {tested['machine']}."
             yield (
                 f"Each weight of {model}, divided by the length of the weight vector, was compared "
                 f"two-sidedly with its values in refits to {count} of the labels"

@@ -54,7 +54,7 @@ def interval_methods(summary: dict[str, Any], n_units: int) -> Iterator[str]:
     """How `core.validation.intervals` made the intervals."""
     over = f"the {n_units:,} {unit_noun(summary, n_units).many}"
     over += f", in {MOST_PARTS} random sets" * (n_units > MOST_PARTS)
-    text = f"Their 95% confidence intervals used a jackknife variance {cite('efron1981')} over {over}"
+    text = f"The scores' 95% confidence intervals used a jackknife variance {cite('efron1981')} over {over}"
     if n_folds := summary.get("folds", {}).get("count"):
         more = "" if summary["classes"] else f", and by {training_factor('r', n_folds):.2f} for R² and r"
         text += (
@@ -137,13 +137,14 @@ def _exchanges(summary: dict[str, Any], units: Ints, folds: Ints, labels: Ints) 
     between = ""
     if shuffles["units"] < summary["n_samples"] and moved != SAMPLES:
         between = f"between whole {moved.many}" if moved != UNNAMED or shuffles["units"] == n_units else ""
-        between = between or f"between {shuffles['units']:,} sets of dependent samples, each with one label"
+        if not between and (mixed.all() or not mixed.any() or by_run):
+            between = f"between {shuffles['units']:,} sets of dependent samples, each with one label"
     if how := ", and ".join(filter(None, [between, f"only within {listed(within)}" * bool(within)])):
         yield f"Labels were exchanged {how} {cite('winkler2015')}."
     if mixed.any() and not mixed.all() and not by_run:
         yield (
             f"Of the {n_units:,} {group.many}, {len(np.unique(units[mixed])):,} had several labels, which "
-            "were exchanged only among their own samples."
+            "were exchanged only among their own samples. The others exchanged their one label as wholes."
         )
     if shuffles["swaps_participants"]:
         yield "Participants with equally many samples also exchanged their whole sets of labels."
