@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from nipype_pronto.report.text.citations import cite
-from nipype_pronto.report.text.names import SCORE_NAMES, counted, listed, number, quoted, score
+from nipype_pronto.report.text.names import SCORE_NAMES, counted, in_units, listed, number, quoted, score
+from nipype_pronto.report.text.units import SAMPLES, UNNAMED, unit_noun
 
 MOST_LISTED = 6
 
@@ -20,7 +21,7 @@ def others_sentence(summary: dict[str, Any]) -> str:
     if others["scores"].get(name) is not None:
         text += (
             f" On the {others['n_scored']:,} with a label, its {SCORE_NAMES[name].lower()} was "
-            f"{score(name, others['scores'][name])}."
+            f"{score(name, others['scores'][name])}{in_units(name, summary['target'])}."
         )
     return text
 
@@ -70,12 +71,14 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     if not (others := summary["others"]):
         return
     count, tied = others["n_samples"], others["n_tied"]
-    fold = "the model of the fold that held out the training samples of the same participant or group"
+    noun = unit_noun(summary, summary["folds"]["groups"])
+    unit = (UNNAMED if noun == SAMPLES else noun).one
+    fold = f"the model of the fold that held out the training samples of the same {unit}"
     how = fold if tied == count else "the final model" + f", or for {tied:,} of them by {fold}" * bool(tied)
     yield f"The {counted(count, 'other samples')} {'were' if count > 1 else 'was'} predicted by {how}."
     if any(one["score_pvalues"] for one in (others, *others["cohorts"])):
         yield (
-            "P-values of their scores come from "
+            "P-values of their scores came from "
             f"{counted(summary['settings']['permutations'], 'permutations')} of their labels against the "
             "fixed predictions"
             + ", with the labels of those that a fold's model predicted held in place" * bool(tied)
@@ -86,13 +89,14 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     target = f"“{summary['target']}”"
     yield (
         f"Each sample's gap was its predicted less its observed {target}. So that all gaps come from models "
-        "of one kind, training samples had their out-of-fold predictions, and the others a mean over those "
-        "folds' models that had not trained on the same participant or group."
+        "of one kind, training samples had their out-of-fold predictions, and the others a mean over the "
+        f"folds' models{f' that had not trained on the same {unit}' * bool(tied)}."
     )
     yield (
         "Gaps were corrected for regression to the mean by subtracting their least-squares line on "
         f"{target} in "
-        f"the training samples alone (intercept {number(gaps['intercept'])}, slope {number(gaps['slope'])})."
+        f"the training samples alone {cite('delange2020')}, which had intercept {number(gaps['intercept'])} "
+        f"and slope {number(gaps['slope'])}."
     )
     if tests := sum(not one["reason"] for one in gaps["comparisons"]):
         terms = listed(["the group", target, "its square", *(f"“{name}”" for name in gaps["covariates"])])
@@ -104,6 +108,6 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
         yield (
             "The two-sided t test used a bias-reduced standard error that is robust to unequal variances "
             f"and to repeated scans, with Satterthwaite's degrees of freedom {cite('bell2002')}."
-            + f" P-values were corrected for the {tests} comparisons by Holm's method."
+            + f" P-values were corrected for the {tests} comparisons by Holm's method {cite('holm1979')}."
             * (tests > 1)
         )
