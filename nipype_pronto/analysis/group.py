@@ -69,6 +69,7 @@ def write_group(
         ],
         "n_samples": sum(own["n_samples"] for own in summaries),
         "n_features": max(own["n_features"] for own in summaries),
+        "design": _total_design(summaries),
         "machine": summaries[0]["machine"],
         **combined,
         "others": _combine_others(members, tested) if summaries[0]["others"] else None,
@@ -105,6 +106,11 @@ def _shared_settings(members: Sequence[Member]) -> dict[str, Any]:
         raise InputError(f"The members were analysed with different {listed(fixed)}. Give all the same.")
     where = [text for text in settings[0]["where"] if all(text in own["where"] for own in settings)]
     return settings[0] | dict.fromkeys(differing) | {"where": where}
+
+
+def _total_design(summaries: Sequence[dict[str, Any]]) -> dict[str, int | None]:
+    counts = {key: [own["design"][key] for own in summaries] for key in summaries[0]["design"]}
+    return {key: None if None in values else sum(values) for key, values in counts.items()}
 
 
 def _dependence(by: str, members: Sequence[Member]) -> list[str]:

@@ -188,10 +188,12 @@ def write_predictions(
     validation: ValidationSettings,
     out_dir: Path,
     inputs: Iterable[str | Path] = (),
+    origin: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Predict, score the samples that have labels, publish, and return what `results.json` holds.
 
-    `inputs` are the files beside the images that must not be replaced.
+    `inputs` are the files beside the images that must not be replaced. `origin` is from
+    `describe_saved_model`, if the model came from a folder.
     """
     check_inputs_stay(out_dir, [*inputs, *study.request.columns.join, *sample_files(study.modalities)])
     if (out_dir / "model" / "model.json").exists():
@@ -205,6 +207,7 @@ def write_predictions(
         "n_samples": len(samples),
         "n_features": sum(int(np.count_nonzero(stage.factors)) for stage in model.predictor.stages),
         **score_cohort(samples, decisions, validation),
+        "model": origin,
         "maps": [],
         "notes": notes,
         "cautions": cautions + [UNCALIBRATED] * model.predictor.uncalibrated,

@@ -126,7 +126,7 @@ def describe_quality(
     record: TrainingRecord, analysis: Analysis, kernels: dict[str, Floats], covariates: list[Covariate]
 ) -> dict[str, Any]:
     """Each modality's outlying, failed and nearly identical samples, and covariates tied to the target."""
-    ids = record.study.samples.ids
+    ids, origins = record.study.samples.ids, record.study.samples.origins
     identifying = [
         modality.name for modality in analysis.modalities if modality.n_features >= FEWEST_FEATURES
     ]
@@ -138,6 +138,7 @@ def describe_quality(
         distances = quality.distances_from_mean(kernel)
         outliers += [
             {"id": ids[row], "modality": name, "distance": float(distances[row])}
+            | ({"source": origins[row]} if origins else {})
             for row in sorted(rows, key=lambda row: (-distances[row], row))
         ]
     return {

@@ -7,6 +7,7 @@ from nipype_pronto.cli.kept import announcing_kept
 from nipype_pronto.cli.summary import summarise
 from nipype_pronto.core.parallel import allocated_cores, limit_threads
 from nipype_pronto.io.results.model import load_model
+from nipype_pronto.io.results.provenance import describe_saved_model
 from nipype_pronto.report import write_report
 from nipype_pronto.settings import ValidationSettings, pick
 
@@ -16,7 +17,8 @@ def main(arguments: Namespace) -> None:
     model = load_model(arguments.results)
     with limit_threads(arguments.nprocs or allocated_cores()), announcing_kept(arguments.out):
         study = read_cohort(model, arguments.table.absolute(), options)
-        write_predictions(model, study, pick(ValidationSettings, options), arguments.out, [arguments.table])
-        if not getattr(arguments, "no_report", False):
+        validation, origin = pick(ValidationSettings, options), describe_saved_model(arguments.results)
+        write_predictions(model, study, validation, arguments.out, [arguments.table], origin)
+        if not arguments.no_report:
             write_report(arguments.out)
     print(summarise(arguments.out))

@@ -24,6 +24,7 @@ from nipype_pronto.interfaces.inputs import (
 from nipype_pronto.interfaces.maps import map_list, maps_by_stat
 from nipype_pronto.io.results.maps import files_by_stat
 from nipype_pronto.io.results.model import MODEL_FOLDER, SavedModel, load_model
+from nipype_pronto.io.results.provenance import describe_saved_model
 from nipype_pronto.io.results.publish import check_inputs_stay
 from nipype_pronto.io.store.records import ORIGIN, files_behind, load_record
 from nipype_pronto.io.store.stamps import sample_files
@@ -231,9 +232,11 @@ class Predict(Interface):
 
     def compute(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         if self.inputs.paths("record"):
-            model = as_saved_model(load_record(given["model"], TrainingRecord), folder)
+            record = load_record(given["model"], TrainingRecord)
+            model, analysis = as_saved_model(record, folder), record.analysis()
+            origin = {"machine": analysis.machine.title, "n_samples": len(analysis.samples)}
         else:
-            model = load_model(given["model"])
+            model, origin = load_model(given["model"]), describe_saved_model(given["model"])
         if "table" in given:
             if not isinstance(given.get("events", ""), str):
                 raise InputError("With `table`, `events` names a column or a pattern, and is not a list.")
@@ -244,7 +247,7 @@ class Predict(Interface):
             raise InputError("Predict needs `table` or `images`.")
         out_dir = Path(given.get("out_dir", folder / "predictions"))
         content = write_predictions(
-            model, study, pick(ValidationSettings, given), out_dir, self.inputs.paths("files")
+            model, study, pick(ValidationSettings, given), out_dir, self.inputs.paths("files"), origin
         )
         return _scored(content, out_dir)
 

@@ -73,6 +73,11 @@ class Results:
                 return read_written_table(path)
         raise InputError(damaged(path, "is cut short, or is not a table"))
 
+    def rows(self, name: str) -> list[dict[str, str]]:
+        """The rows of a `table`, by column. There are none if it was not written."""
+        table = self.table(name) or {}
+        return [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]
+
     @cached_property
     def members(self) -> dict[str, "Results"]:
         """The results of each member of a group, by name."""

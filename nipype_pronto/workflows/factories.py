@@ -251,7 +251,7 @@ def init_analysis_wf(
 
 
 def init_prediction_wf(
-    *, name: str = "prediction_wf", num_threads: int | None = None, **options: Any
+    *, name: str = "prediction_wf", num_threads: int | None = None, report: bool = True, **options: Any
 ) -> Workflow:
     """Build a workflow that applies a saved model to new samples, and scores those that have labels.
 
@@ -261,6 +261,8 @@ def init_prediction_wf(
         The workflow's name, unique within its parent.
     num_threads : int, optional
         Threads to use. The default is the allocation's cores, or 1 under MultiProc.
+    report : bool
+        Whether to end with `report.html`.
     **options
         The settings `target`, `image`, `join`, `where`, `groups`, `strata`, `missing`, `events`, `tr`,
         `permutations` and `seed`, and any field of `inputnode` that is already known.
@@ -270,7 +272,7 @@ def init_prediction_wf(
     nipype.Workflow
         `inputnode` takes `model` (a results folder, or a trained `model`), `out_dir`, those settings, and
         either `table`, or `images` with optional `labels` or `events`, `ids` and `confounds`. `outputnode`
-        has `results_dir`, `results_file`, `predictions_file`, `scores` and `score_pvalues`.
+        has `results_dir`, `results_file`, `predictions_file`, `scores`, `score_pvalues` and `report`.
 
     Examples
     --------
@@ -280,12 +282,11 @@ def init_prediction_wf(
     fields = data + _settings_of(Predict)
     check_options(options, fields)
     inputnode = boundary("inputnode", fields, options)
-    outputnode = boundary("outputnode", ["results_dir", *SCORED])
-    predict = Resources(num_threads=num_threads).node(Predict, "predict", "mask", {})
-    workflow = Workflow(name)
-    workflow.connect(
-        [(inputnode, predict, same(*fields)), (predict, outputnode, same("results_dir", *SCORED))]
-    )
+    outputnode = boundary("outputnode", ["results_dir", *SCORED, "report"])
+    resources, workflow = Resources(num_threads=num_threads), Workflow(name)
+    predict = resources.node(Predict, "predict", "mask", {})
+    workflow.connect([(inputnode, predict, same(*fields)), (predict, outputnode, same(*SCORED))])
+    end_with_report(workflow, predict, inputnode, outputnode, resources if report else None)
     return workflow
 
 
@@ -295,11 +296,9 @@ def end_with_report(
     """Pass the `results_dir` of a node to `outputnode`, through the report if there are resources for one."""
     if resources:
         report = resources.node(WriteReport, "write_report", "report", {})
-        workflow.connect([
-            (write, report, same("results_dir")),
-            (inputnode, report, same(*inputs_of(WriteReport, inputnode.inputs.copyable_trait_names()))),
-            (report, outputnode, same("report")),
-        ])  # fmt: skip
+        workflow.connect([(write, report, same("results_dir")), (report, outputnode, same("report"))])
+        if inputnode.inputs.trait("mesh"):
+            workflow.connect(inputnode, "mesh", report, "mesh")
     workflow.connect(report if resources else write, "results_dir", outputnode, "results_dir")
 
 

@@ -16,7 +16,7 @@ from nipype_pronto.io.results.predictions import table_intervals
 from nipype_pronto.io.study.reading import Study
 from nipype_pronto.io.study.tables import read_written_table
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LIBRARIES = ("nipype_pronto", "nipype", "nibabel", "numpy", "scipy")
 
 
@@ -35,8 +35,8 @@ def write_summary(folder: Path, kind: str, study: Study, content: dict[str, Any]
         "task": "classification" if study.samples.classes else "regression",
         "target": study.target_name,
         "classes": study.samples.classes,
-        **content,
         "design": _count_design(study.samples),
+        **content,
         "left_out": study.left_out,
         "versions": {"python": platform.python_version()} | versions,
     }

@@ -42,7 +42,8 @@ def check_results(results: Results) -> None:
     check_unchanged(folder, [name for name in manifest.files["results"] if name not in NOT_READ])
     if {*manifest.files["results"], "results.json"} <= (manifest.checksums or {}).keys():
         return
-    summary, tables = results.summary, {"predictions": _predictions_agree}
+    summary = results.summary
+    tables = {"by": _members_agree} if summary["kind"] == "group" else {"predictions": _predictions_agree}
     maps = [(record, record["modality"]) for record in summary["maps"]]
     for one in summary.get("modalities", ()):
         maps += [(one[key], one["name"]) for key in ("mask", "mean", "atlas") if key in one]
@@ -92,6 +93,11 @@ def _predictions_agree(table: Table, summary: dict[str, Any]) -> bool:
     return np.array_equal(counts, summary["confusion_matrix"])
 
 
+def _members_agree(table: Table, summary: dict[str, Any]) -> bool:
+    means = [(_numbers(table[name]).mean(), score) for name, score in summary["scores"].items()]
+    return all(score is None or abs(mean - score) <= ROUNDING * (1 + abs(score)) for mean, score in means)
+
+
 def _null_scores_agree(table: Table, summary: dict[str, Any]) -> bool:
     return all(
         len(_numbers(table[name])) == summary["settings"]["permutations"] for name in summary["scores"]
@@ -109,7 +115,7 @@ def _gaps_agree(table: Table, summary: dict[str, Any]) -> bool:
 
 
 def _regions_agree(table: Table, summary: dict[str, Any]) -> bool:
-    contrasts = {record["contrast"] for record in summary["maps"]}
+    contrasts = {record["contrast"] for record in summary["maps"] if record["stat"] == "weight"}
     weights = _numbers(table["weight"]).reshape(len(contrasts), -1)
     regions = sum(len(one["regions"] or ()) for one in summary["modalities"])
     return weights.shape[1] >= regions and all(

@@ -1,6 +1,7 @@
 """Sentences about the rows that --where and --train-on choose, and about the gaps."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 from nipype_pronto.report.text.citations import cite
@@ -31,8 +32,8 @@ def tied_sentence(others: dict[str, Any]) -> str:
     if not others["n_tied"]:
         return ""
     return (
-        f"{counted(others['n_tied'], 'samples')} had the model of the fold that held out their participant "
-        "or group. P-values test only the rest."
+        f"{counted(others['n_tied'], 'samples')} had the model of the fold that held out their participant, "
+        "group or run." + " P-values test only the rest." * (not others["n_tied_tested"])
     )
 
 
@@ -60,10 +61,13 @@ def gap_sentences(summary: dict[str, Any]) -> Iterator[str]:
 def chosen_rows(summary: dict[str, Any]) -> Iterator[str]:
     """The methods' account of which rows were analysed."""
     settings = summary["settings"]
+    rows = "rows and events" if settings["events"] else "rows"
+    if settings["join"]:
+        yield f"The table was joined by participant to {quoted([PurePath(one).name for one in settings['join']])}."
     if settings["where"]:
-        yield f"Rows of the table were selected by {quoted(settings['where'])}."
+        yield f"{rows.capitalize() if settings['events'] else 'Rows of the table'} were selected by {quoted(settings['where'])}."
     if settings["train_on"]:
-        yield f"Training, cross-validation and maps used only the rows with “{settings['train_on']}”."
+        yield f"Training, cross-validation and maps used only the {rows} with “{settings['train_on']}”."
 
 
 def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
@@ -71,7 +75,7 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     if not (others := summary["others"]):
         return
     count, tied = others["n_samples"], others["n_tied"]
-    noun = unit_noun(summary, summary["folds"]["groups"])
+    held, noun = tied - others["n_tied_tested"], unit_noun(summary, summary["folds"]["groups"])
     unit = (UNNAMED if noun == SAMPLES else noun).one
     fold = f"the model of the fold that held out the training samples of the same {unit}"
     how = fold if tied == count else "the final model" + f", or for {tied:,} of them by {fold}" * bool(tied)
@@ -81,8 +85,15 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
             "P-values of their scores came from "
             f"{counted(summary['settings']['permutations'], 'permutations')} of their labels against the "
             "fixed predictions"
-            + ", with the labels of those that a fold's model predicted held in place" * bool(tied)
+            + f", with the labels of {held:,} that a fold's model predicted held in place" * bool(held)
             + "."
+        )
+    if retrained := others["retrained_pvalues"]:
+        yield (
+            "The correlation of their labels with the decision values was also tested against models trained "
+            "on as many permutations of the training labels"
+            + ", and on as many exchanges of each run's classes in both sets" * ("both_labels" in retrained)
+            + ". The largest of these p-values is reported."
         )
     if not (gaps := summary["gaps"]):
         return

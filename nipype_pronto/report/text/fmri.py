@@ -34,7 +34,10 @@ def fmri_methods(settings: dict[str, Any]) -> Iterator[str]:
         ) + (
             f"in a model for each trial with one regressor for all other trials {cite('mumford2012')}."
             if betas == "trial"
-            else "in a model for each run with a regressor for each condition."
+            else "in a model for each run with a regressor for each condition"
+            + ", split by the event columns that chose samples"
+            * bool(settings["where"] or settings["train_on"])
+            + "."
         )
     else:
         yield f"Volumes were assigned to events after a delay of {settings['hrf_delay']:g} s."

@@ -15,6 +15,7 @@ MACHINE_REFERENCES = {
     "svm": "cortes1995",
     "svr": "smola2004",
     "krr": "hoerl1970",
+    "ridge": "hoerl1970",
     "logistic": "lecessie1992",
     "gpr": "rasmussen2006",
     "gpc": "rasmussen2006",
@@ -29,6 +30,7 @@ DEFAULT_PENALTIES = {
     "gpc": "The kernel's scale was set by the training samples' marginal likelihood (Laplace approximation)",
     "rvr": "The prior and noise variances were set by the training samples' marginal likelihood",
 }
+DEFAULT_PENALTIES["ridge"] = DEFAULT_PENALTIES["krr"]
 PARAMETERS = {"cost": "C", "ridge": "λ", "epsilon": "ε", "l1_ratio": "L1 ratio"}
 
 

@@ -146,5 +146,10 @@ def _exchanges(summary: dict[str, Any], units: Ints, folds: Ints, labels: Ints) 
             f"Of the {n_units:,} {group.many}, {len(np.unique(units[mixed])):,} had several labels, which "
             "were exchanged only among their own samples. The others exchanged their one label as wholes."
         )
+    if shuffles.get("unequal_blocks"):
+        yield (
+            "Blocks changed places only with blocks of about their length. " * shuffles["keeps_lengths"]
+            + "As blocks differed in length, permuted scores whose mean was below chance were raised to it."
+        )
     if shuffles["swaps_participants"]:
         yield "Participants with equally many samples also exchanged their whole sets of labels."
