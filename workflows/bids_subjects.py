@@ -1,8 +1,9 @@
 """Decode each subject of a BIDS data set by iterables, and gather their scores with a JoinNode.
 
-The runs must be preprocessed. BIDSDataGrabber needs pybids.
+The runs are fMRIPrep's, in BIDS_DIR/derivatives. Name subjects by their labels, or none for all.
+BIDSDataGrabber needs pybids.
 
-usage: python bids_subjects.py BIDS_DIR OUT
+usage: python bids_subjects.py BIDS_DIR OUT [LABEL...]
 """
 
 import sys
@@ -24,13 +25,14 @@ def tabulate(scores, subjects, out_file):
 
 
 if __name__ == "__main__":
-    bids, out = (Path(word).absolute() for word in sys.argv[1:])
-    subjects = sorted(path.name.removeprefix("sub-") for path in bids.glob("sub-*/"))
+    bids, out = (Path(word).absolute() for word in sys.argv[1:3])
+    subjects = sys.argv[3:] or sorted(path.name.removeprefix("sub-") for path in bids.glob("sub-*/"))
     queries = {
-        "runs": {"suffix": "bold", "extension": [".nii", ".nii.gz"]},
+        "runs": {"suffix": "bold", "desc": "preproc", "space": "MNI152NLin2009cAsym", "extension": ".nii.gz"},
         "events": {"suffix": "events", "extension": ".tsv"},
     }
-    grab = Node(BIDSDataGrabber(["subject"], base_dir=str(bids), output_query=queries), name="grab")
+    grabber = BIDSDataGrabber(["subject"], base_dir=str(bids), index_derivatives=True, output_query=queries)
+    grab = Node(grabber, name="grab")
     grab.iterables = "subject", subjects
     decode = init_classification_wf(name="decode", classes=["face", "house"], permutations=200, report=False)
     gather = JoinNode(Function(function=tabulate), joinsource="grab", joinfield="scores", name="gather")

@@ -20,6 +20,7 @@ from nipype_pronto.settings import (
 )
 
 GRAPH_STYLES = ("hierarchical", "colored", "flat", "orig", "exec")
+DEMO_STUDIES = ("vbm", "lesions", "brain-age", "task")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -35,6 +36,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "simulate a small study with a known effect, and analyse it")
     demo.add_argument("out", type=Path, metavar="OUT", help="folder for the study and its results")
+    demo.add_argument(
+        "--study",
+        choices=DEMO_STUDIES,
+        default=DEMO_STUDIES[0],
+        help="two groups' grey matter (default), stroke lesions, ageing at four sites, or task fMRI",
+    )
+    demo.add_argument("--no-analysis", action="store_true", help="write only the study")
     demo.add_argument("--no-report", action="store_true", help="do not make report.html")
 
     table = command("table", "write the table for an fMRIPrep folder, or for SPM first-level folders")
