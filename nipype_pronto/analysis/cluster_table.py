@@ -10,7 +10,7 @@ from nipype_pronto.io.results.clusters import locate_cluster
 from nipype_pronto.io.results.maps import Layout, MapRecord, map_files
 from nipype_pronto.io.study.tables import write_table
 
-OF_WEIGHTS = {"weight": "weight", "pattern": "pattern", "peak_p": "p_fwe"}
+OF_WEIGHTS = {"peak_p": "p_fwe", "weight": "weight", "pattern": "pattern"}
 OF_SEARCHLIGHT = {
     "score": "searchlight",
     "peak_p": "searchlight_p_fwe",
@@ -38,14 +38,13 @@ def cluster_rows(
     clusters
         Their `modality` and `contrast` are indices.
     stats
-        The stat to read for each column. The first has a map for every contrast.
+        The stat to read for each column.
     maps, folder
         The maps that were written, and where.
     stores, atlases
         Each modality's features and regions.
     """
-    rows, leading = [], next(iter(stats.values()))
-    names = list(dict.fromkeys(one["contrast"] for one in maps if one["stat"] == leading))
+    rows, names = [], list(dict.fromkeys(one["contrast"] for one in maps if one["stat"] in stats.values()))
     for (contrast, index), own in groupby(sorted(clusters, key=_whose), _whose):
         store, regions = stores[index], atlases[index]
         about = {"modality": store.name, "contrast": names[contrast]}

@@ -80,9 +80,12 @@ def write_group(
     }
     if members[0].region_scores:
         content["region_scores"], tables["region_scores"] = _combine_regions(members, tested)
-    # Each member's first note is about the --where that chose it.
+    # The note on the --where that chose a member says nothing here.
     own_notes = [[note for note in own["notes"] if " rows meet --where " not in note] for own in summaries]
     left_out = [row for own in summaries for row in own["left_out"] if "--where" not in row["reason"]]
+    own_notes = [
+        notes + _quality_notes(own["quality"]) for notes, own in zip(own_notes, summaries, strict=True)
+    ]
     _remove_members_reports(out_dir)
     with publishing(out_dir) as folder:
         for member, label in zip(members, labels, strict=True):
@@ -212,6 +215,20 @@ def _combine_regions(
     summary, columns = tabulate_regions(rows, tested, means, tests)
     lacking = {key for places, _, _ in found for key in places} - set(shared)
     return summary | {"n_not_in_all": len(lacking)}, columns
+
+
+def _quality_notes(quality: dict[str, Any]) -> list[str]:
+    """What a member's own report would flag."""
+    found = {
+        "samples that are far from the rest": quality["outliers"],
+        "samples that are nearly alike": quality["near_duplicates"],
+        "a covariate that tracks the target": [
+            one for one in quality["confounds"] if (one["p"] or 1) <= LEVEL
+        ],
+    }
+    return [
+        f"The quality checks found {what}. See each one's own report." for what, some in found.items() if some
+    ]
 
 
 def _merged(names: Sequence[str], remarks: Sequence[Sequence[str]]) -> list[str]:

@@ -26,7 +26,10 @@ def summarise(folder: Path) -> str:
     if results["kind"] == "analysis":
         lines += [*_covariates(results), *_others(results)]
     if results["kind"] == "group":
-        lines += group_sentences(results)
+        lines += group_sentences(results, results)
+        if others := results["others"]:
+            lines += [f"The rows outside {results['settings']['train_on']}:", *_scores(others)]
+            lines += group_sentences(results, others)
     lines += local_sentences(results)
     if shares := main_shares(results):
         lines.append(f"Shares in the adaptive model: {shares}.")

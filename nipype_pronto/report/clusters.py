@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from nibabel.affines import apply_affine
 
+from nipype_pronto.analysis.cluster_table import OF_SEARCHLIGHT, OF_WEIGHTS
 from nipype_pronto.core.inference.neighbours import label_clusters, link_neighbours
 from nipype_pronto.io.results.clusters import locate_cluster
 from nipype_pronto.io.saved import Results
@@ -16,23 +17,39 @@ TEXT_COLUMNS = ("modality", "contrast", "region", "correction", "peak")
 Row = dict[str, Any]
 
 
-def list_clusters(results: Results, maps: ModalityMaps, contrast: ContrastMaps) -> list[Row]:
-    """The clusters of the p-values that the figures show: those that were tested, or voxels that touch."""
-    if contrast.p_stat == "p_cluster":
-        return _tested_clusters(results, maps, contrast)
-    return _touching_voxels(maps, contrast) if isinstance(maps.space, VolumeSpace) else []
+def list_clusters(results: Results, maps: ModalityMaps, contrast: ContrastMaps) -> dict[str, Any]:
+    """The clusters of the p-values that the figures show: those that were tested, or voxels that touch.
+
+    Returns
+    -------
+    dict
+        The rows as `clusters`, the file that is their `source`, and the stat behind each of their `columns`.
+    """
+    if contrast.is_searchlight:
+        name, p_cluster, columns = "searchlight_clusters", "searchlight_p_cluster", OF_SEARCHLIGHT
+        saved = contrast.p_stat == p_cluster or results.summary["kind"] == "analysis"
+    else:
+        name, p_cluster, columns = "clusters", "p_cluster", {"peak_z": "z"} | OF_WEIGHTS
+        saved = contrast.p_stat == p_cluster
+    if saved:
+        rows, columns = _saved_clusters(results, name, maps, contrast), {"p_cluster": p_cluster} | columns
+    else:
+        columns = {"peak_z": contrast.main_stat} | OF_WEIGHTS | {"peak_p": contrast.p_stat}
+        rows = _touching_voxels(maps, contrast, columns) if isinstance(maps.space, VolumeSpace) else []
+        name = "peaks" if "n_clusters" in results.summary or contrast.is_searchlight else "clusters"
+    filled = {key: stat for key, stat in columns.items() if rows and rows[0].get(key) is not None}
+    return {"clusters": rows, "source": f"{name}.tsv", "columns": filled, "saved": saved}
 
 
-def _tested_clusters(results: Results, maps: ModalityMaps, contrast: ContrastMaps) -> list[Row]:
-    table = results.table("clusters") or {}
+def _saved_clusters(results: Results, name: str, maps: ModalityMaps, contrast: ContrastMaps) -> list[Row]:
     rows: list[Row] = [
         {
             key: None if cell == "n/a" else cell if key in TEXT_COLUMNS else float(cell)
-            for key, cell in zip(table, cells, strict=True)
+            for key, cell in row.items()
         }
-        for cells in zip(*table.values(), strict=True)
+        for row in results.rows(name)
+        if row["modality"] == maps.name and (contrast.is_searchlight or row["contrast"] == contrast.name)
     ]
-    rows = [row for row in rows if (row["modality"], row["contrast"]) == (maps.name, contrast.name)]
     return [row | {"feature": peak} for row, peak in zip(rows, _peaks(maps, contrast, rows), strict=True)]
 
 
@@ -47,7 +64,7 @@ def _peaks(maps: ModalityMaps, contrast: ContrastMaps, rows: list[Row]) -> list[
     return [by_name[row["peak"]] for row in rows]
 
 
-def _touching_voxels(maps: ModalityMaps, contrast: ContrastMaps) -> list[Row]:
+def _touching_voxels(maps: ModalityMaps, contrast: ContrastMaps, stats: dict[str, str]) -> list[Row]:
     """A row for each set of significant voxels of one sign, by falling peak |z|."""
     found, z = np.flatnonzero(contrast.significant), contrast.statistic
     contacts = maps.space.contacts(maps.positions[found], {}) if len(found) else None
@@ -59,12 +76,6 @@ def _touching_voxels(maps: ModalityMaps, contrast: ContrastMaps) -> list[Row]:
         label_clusters(len(found), links)[falling], return_index=True, return_counts=True
     )
     peaks = found[falling[np.sort(firsts)]].tolist()
-    stats = {
-        "peak_z": contrast.main_stat,
-        "peak_p": contrast.p_stat,
-        "weight": "weight",
-        "pattern": "pattern",
-    }
     return [
         {"modality": maps.name, "contrast": contrast.name, "cluster": number, "feature": peak}
         | locate_cluster(maps.space, maps.positions[peak], size)

@@ -7,7 +7,18 @@ from nipype_pronto.io.results.maps import map_files
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.packing import pack_bytes
 
-TABLES = ("predictions", "null_scores", "clusters", "regions", "sites", "other_predictions", "gaps")
+TABLES = (
+    "predictions",
+    "null_scores",
+    "clusters",
+    "regions",
+    "sites",
+    "other_predictions",
+    "gaps",
+    "by",
+    "region_scores",
+    "searchlight_clusters",
+)
 """What a folder without a manifest may hold. With one, every table of the results is offered."""
 MOST_MAP_BYTES = 1_000_000
 """For the files of maps together. The viewer shows those that are too large."""

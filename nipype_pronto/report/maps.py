@@ -12,6 +12,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.inference.corrections import LEVEL
+from nipype_pronto.core.validation.scores import tested_score
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import Space
 from nipype_pronto.report.text.names import split_stat
@@ -19,7 +20,7 @@ from nipype_pronto.report.text.names import split_stat
 P_THRESHOLD = LEVEL * (1 + 1e-6)
 """The significance level, allowing for p-values that were saved in single precision."""
 SCORE_STATS = ("searchlight",)
-"""Maps of the leading score. Their colours start at its chance level."""
+"""Maps of the tested score. Their colours start at its chance level."""
 
 
 def is_p_value(stat: str) -> bool:
@@ -30,6 +31,11 @@ def is_p_value(stat: str) -> bool:
 def is_corrected(stat: str) -> bool:
     """Whether the map holds p-values that are corrected for the number of tests."""
     return split_stat(stat)[1].startswith("p_")
+
+
+def contrast_title(entry: dict[str, Any]) -> str:
+    """What a map is shown under. A searchlight's maps stand apart from those of the whole model."""
+    return entry["contrast"] + ", searchlight" * entry["stat"].startswith(SCORE_STATS)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,10 @@ class ContrastMaps:
         return np.where(values < 0, np.float32(-1), np.float32(1))
 
     @property
+    def is_searchlight(self) -> bool:
+        return "searchlight" in self.stats
+
+    @property
     def main_stat(self) -> str:
         """What ranks the features: the statistic that `p_stat` tests, or else the first map."""
         return (self.p_stat and self.tested_stat(self.p_stat)) or next(iter(self.stats))
@@ -88,6 +98,8 @@ class ContrastMaps:
 
     def peak(self) -> int:
         """The significant feature with the largest |statistic|. If there is none, the largest |weight|."""
+        if self.is_searchlight:
+            return int(np.argmax(np.nan_to_num(self.statistic)))
         if self.significant.any():
             return int(np.argmax(np.where(self.significant, np.abs(self.statistic), -1)))
         return int(np.argmax(np.nan_to_num(np.abs(self.stats.get("weight", self.statistic)))))
@@ -125,10 +137,11 @@ def read_modality(results: Results, record: dict[str, Any]) -> ModalityMaps:
         return results.read(entry, name)[positions]
 
     by_contrast: dict[str, dict[str, Floats]] = {}
-    for entry in summary["maps"]:
+    # Whoever asked for a searchlight wants to see that first.
+    for entry in sorted(summary["maps"], key=lambda one: not one["stat"].startswith(SCORE_STATS)):
         if entry["modality"] == name and "fold" not in entry:
-            by_contrast.setdefault(entry["contrast"], {})[entry["stat"]] = read(entry)
-    chance = 1 / len(summary["classes"]) if summary["classes"] else 0.0
+            by_contrast.setdefault(contrast_title(entry), {})[entry["stat"]] = read(entry)
+    chance = tested_score(summary["classes"])[1]
     return ModalityMaps(
         name,
         results.spaces[name],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from nipype_pronto.core.validation.scores import tested_score
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.report.figures.files import FigureWriter
@@ -11,11 +12,13 @@ from nipype_pronto.report.figures.performance import performance_figures
 from nipype_pronto.report.figures.predictions import cohort_figures
 from nipype_pronto.report.figures.quality import kernel_figures, near_duplicates
 from nipype_pronto.report.figures.surfaces import keep_meshes, kept_meshes
+from nipype_pronto.report.group import member_figures, region_score_section
 from nipype_pronto.report.predictions import prediction_table, read_intervals, read_predictions
 from nipype_pronto.report.regions import region_sections
 from nipype_pronto.report.sections import modality_sections
 from nipype_pronto.report.text.adaptive import member_rows
 from nipype_pronto.report.text.citations import cited_in
+from nipype_pronto.report.text.group import group_overview
 from nipype_pronto.report.text.methods import methods_paragraphs, write_methods
 from nipype_pronto.report.text.names import score_title
 from nipype_pronto.report.text.options import options_in_effect
@@ -32,12 +35,14 @@ def score_parts(results: Results, writer: FigureWriter) -> Parts:
     parts: Parts = {"intervals": {}, "members": member_rows(results.summary)}
     with writer.attempt("The intervals of the scores"):
         parts["intervals"] = read_intervals(results, predictions)
-    parts["score_columns"] = [
-        f"#{score_title(name, results.summary['target'])}" for name in results.summary["scores"]
-    ]
+    parts["score_columns"] = _score_columns(results.summary)
     if predictions:
         parts["performance"] = performance_figures(results, predictions, writer)
     return parts | {"overview": overview(results, predictions, parts["intervals"])}
+
+
+def _score_columns(summary: dict[str, Any]) -> list[str]:
+    return [f"#{score_title(name, summary['target'])}" for name in summary["scores"]]
 
 
 def map_parts(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -> Parts:
@@ -64,6 +69,7 @@ def _analysis(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -
     parts |= map_parts(results, meshes, writer)
     with writer.attempt("The region weights"):
         parts["regions"] = region_sections(results, writer)
+    parts["region_scores"] = region_score_section(results, writer)
     parts |= {"near_duplicates": near_duplicates(results), "kernels": kernel_figures(results, writer)}
     return parts | methods_parts(
         results, lambda: methods_paragraphs(results, bool(parts["intervals"])), writer
@@ -78,5 +84,16 @@ def _prediction(results: Results, meshes: dict[str, Mesh], writer: FigureWriter)
     )
 
 
-KINDS = {"analysis": _analysis, "prediction": _prediction}
+def _group(results: Results, meshes: dict[str, Mesh], writer: FigureWriter) -> Parts:
+    summary = results.summary
+    parts: Parts = {"overview": group_overview(summary), "score_columns": _score_columns(summary)}
+    parts |= {"tested": tested_score(summary["classes"])[0], "performance": member_figures(results, writer)}
+    if summary["others"] and summary["others"]["scores"]:
+        parts["other_figures"] = member_figures(results, writer, others=True)
+    parts["region_scores"] = region_score_section(results, writer)
+    parts |= map_parts(results, meshes, writer)
+    return parts | methods_parts(results, lambda: methods_paragraphs(results, False), writer)
+
+
+KINDS = {"analysis": _analysis, "prediction": _prediction, "group": _group}
 """By the `kind` in `results.json`."""

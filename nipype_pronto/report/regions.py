@@ -17,9 +17,7 @@ def region_sections(results: Results, writer: FigureWriter) -> list[dict[str, An
         return []
     several, learnt = len(results.summary["modalities"]) > 1, results.summary["settings"]["mkl"] is not None
     axis = "Kernel weight" if learnt else "Share of the mean absolute weight"
-    everything: list[dict[str, Any]] = [
-        dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)
-    ]
+    everything: list[dict[str, Any]] = results.rows("regions")
     for row in everything:
         row |= {key: float(row[key]) for key in table.keys() - {"region", "code", "modality", "contrast"}}
         row["name"] = f"{row['modality']}: " * (several and row["region"] != row["modality"]) + row["region"]

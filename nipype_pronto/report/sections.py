@@ -11,12 +11,14 @@ from nibabel.affines import apply_affine
 from nipype_pronto.io.results.clusters import COLUMNS
 from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces.array import ArraySpace
+from nipype_pronto.io.spaces.channels import ChannelSpace
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.volume import VolumeSpace
 from nipype_pronto.io.study.tables import write_table
 from nipype_pronto.report import viewer
 from nipype_pronto.report.clusters import list_clusters
 from nipype_pronto.report.feature_table import fits_table, write_feature_table
+from nipype_pronto.report.figures.channels import channel_figure
 from nipype_pronto.report.figures.features import feature_figure, matrix_figure, strongest_features
 from nipype_pronto.report.figures.files import (
     FigureWriter,
@@ -27,8 +29,8 @@ from nipype_pronto.report.figures.files import (
 from nipype_pronto.report.figures.overlays import Overlay, contrast_overlays, linear_overlay, stat_overlay
 from nipype_pronto.report.figures.surfaces import hemispheres, surface_figure
 from nipype_pronto.report.figures.volumes import background, is_mni, peak_figure, upright_grid, volume_figure
-from nipype_pronto.report.maps import ModalityMaps, read_modality
-from nipype_pronto.report.text.names import coordinate
+from nipype_pronto.report.maps import ContrastMaps, ModalityMaps, read_modality
+from nipype_pronto.report.text.names import coordinate, stat_name
 from nipype_pronto.report.viewer.geometry import Geometry, surface_geometry, volume_geometry
 
 MOST_PEAKS = 20
@@ -45,8 +47,8 @@ def modality_sections(results: Results, meshes: dict[str, Mesh], writer: FigureW
             everything.append(maps := read_modality(results, record))
             stems = contrast_prefixes([contrast.name for contrast in maps.contrasts])
             parts = [
-                {"name": one.name, "stem": stem + prefix, "clusters": list_clusters(results, maps, one)}
-                | {"main_stat": one.main_stat, "stats": one.leading_stats}
+                {"name": one.name, "stem": stem + prefix, "stats": one.leading_stats}
+                | list_clusters(results, maps, one)
                 for one, stem in zip(maps.contrasts, stems, strict=True)
             ]
             section: Section = {"name": maps.name, "unit": maps.space.unit, "prefix": prefix}
@@ -77,11 +79,14 @@ def _viewer(
 
 def _write_untested_clusters(summary: dict[str, Any], sections: list[Section], writer: FigureWriter) -> None:
     """They go into `clusters.tsv`, unless the cluster test has written that."""
-    rows = [row for one in sections for part in one["contrasts"] for row in part["clusters"]]
-    rows, tested = [row for row in rows if "p_cluster" not in row], "n_clusters" in summary
-    if rows or (not tested and summary.get("significant") and any("mni" in one for one in sections)):
-        columns = {key: [row.get(key) for row in rows] for key in COLUMNS}
-        write_table(writer.folder / ("peaks.tsv" if tested else "clusters.tsv"), columns)
+    tables: dict[str, list[dict[str, Any]]] = {}
+    if "n_clusters" not in summary and summary.get("significant") and any("mni" in one for one in sections):
+        tables["clusters.tsv"] = []
+    for part in (part for one in sections for part in one["contrasts"]):
+        if part["clusters"] and not part["saved"]:
+            tables.setdefault(part["source"], []).extend(part["clusters"])
+    for name, rows in tables.items():
+        write_table(writer.folder / name, {key: [row.get(key) for row in rows] for key in COLUMNS})
 
 
 def _draw_volume(
@@ -145,6 +150,8 @@ def _draw_features(
             part["figures"] += writer.save(
                 part["stem"] + "maps", title, caption, draw, contrast_overlays(contrast)
             )
+        if isinstance(space, ChannelSpace):
+            part["figures"] += _channel_figures(maps, space, contrast, part["stem"], writer)
         if not on_vertices:
             remark = ""
             if "weight" in contrast.stats:
@@ -153,6 +160,28 @@ def _draw_features(
             name, title = part["stem"] + "features", f"Strongest features: {contrast.name}"
             part["figures"] += writer.save(name, title, remark, feature_figure, part["rows"], contrast)
     return partial(surface_geometry, maps, meshes) if on_vertices and meshes else None
+
+
+def _channel_figures(
+    maps: ModalityMaps, space: ChannelSpace, contrast: ContrastMaps, stem: str, writer: FigureWriter
+) -> list[SavedFigure]:
+    """The weights and the pattern by channel and time. Index -1, outside the mask, takes the appended value."""
+    figures, at = [], maps.feature_indices()
+    caption = (
+        f"Outlines enclose the weights that are significant by {stat_name(contrast.p_stat)}."
+        if contrast.p_stat
+        else ""
+    )
+    for stat in filter(contrast.stats.__contains__, ("weight", "pattern")):
+        shown = (
+            np.append(contrast.stats[stat], np.nan)[at],
+            stat_name(stat),
+            np.append(contrast.significant, False)[at],
+        )
+        figures += writer.save(
+            stem + stat, f"{stat_name(stat)}: {contrast.name}", caption, channel_figure, space, *shown
+        )
+    return figures
 
 
 def _mask_figure(

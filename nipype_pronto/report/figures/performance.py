@@ -33,7 +33,9 @@ def performance_figures(
     first = " The first repeat is shown." * repeated
     if summary["kind"] == "analysis" and summary["score_pvalues"]:
         caption = "The whole cross-validation was repeated for each shuffle of the labels."
-        writer.save("null", "The score against chance", caption, _null, results)
+        writer.save(
+            "null", "The score against chance", caption, null_figure, results, next(iter(summary["scores"]))
+        )
     if predictions.classes:
         caption = (
             "Numbers of predictions, shaded by their share of the row." + " Repeats are summed." * repeated
@@ -81,11 +83,13 @@ def _chart_with_diagonal(x: str, y: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _null(results: Results) -> Figure:
-    name, observed = next(iter(results.summary["scores"].items()))
+def null_figure(results: Results, name: str) -> Figure:
+    """A score's histogram under the shuffles, and its observed value."""
+    observed = results.summary["scores"][name]
     null = np.array([float(cell) for cell in (results.table("null_scores") or {})[name] if cell != "n/a"])
     # Accuracies come in steps, and bins that held unequal numbers of steps would look like a comb.
     step = max(np.diff(np.unique(null.round(6))).min(initial=np.ptp(null) or 0.01), 1e-6)
+    step = max(step, np.ptp(null) / 1000)
     width = step * max(np.ceil(max(np.ptp(null) / 25, abs(observed - null.mean()) / 70) / step), 1)
     edges = np.arange(null.min() - step / 2, null.max() + width, width)
     figure, axes = chart(SCORE_NAMES[name], "Shuffles")

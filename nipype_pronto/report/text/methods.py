@@ -1,14 +1,16 @@
 """A methods text that says what a run did, to be pasted into a paper."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.text.citations import cited_in
 from nipype_pronto.report.text.cohorts import cohort_methods
 from nipype_pronto.report.text.covariates import covariate_methods
+from nipype_pronto.report.text.group_methods import for_each_member, group_methods, members_sentence
 from nipype_pronto.report.text.inference import map_methods
+from nipype_pronto.report.text.local import local_methods
 from nipype_pronto.report.text.model import model_methods
 from nipype_pronto.report.text.saved_model import prediction_methods
 from nipype_pronto.report.text.study import software_sentence, study_methods
@@ -21,15 +23,26 @@ def methods_paragraphs(results: Results, has_intervals: bool) -> list[str]:
     paragraphs: list[Iterable[str]]
     if summary["kind"] == "prediction":
         paragraphs = [(software_sentence(summary), *prediction_methods(results, has_intervals))]
+    elif summary["kind"] == "group":
+        paragraphs = [for_each_member(results, write) for write in _analysis_paragraphs(False)]
+        paragraphs[0] = (software_sentence(summary), members_sentence(summary), *paragraphs[0])
+        paragraphs.append(group_methods(summary))
     else:
-        paragraphs = [
-            (software_sentence(summary), *study_methods(results)),
-            model_methods(summary),
-            (*validation_methods(results, has_intervals), *covariate_methods(summary)),
-            cohort_methods(summary),
-            map_methods(results),
-        ]
+        paragraphs = [write(results) for write in _analysis_paragraphs(has_intervals)]
+        paragraphs[0] = (software_sentence(summary), *paragraphs[0])
+        paragraphs.append(map_methods(results))
     return list(filter(None, map(" ".join, paragraphs)))
+
+
+def _analysis_paragraphs(has_intervals: bool) -> list[Callable[[Results], Iterable[str]]]:
+    """What writes each paragraph on one analysis, apart from that on its maps."""
+    return [
+        study_methods,
+        lambda one: model_methods(one.summary),
+        lambda one: (*validation_methods(one, has_intervals), *covariate_methods(one.summary)),
+        lambda one: cohort_methods(one.summary),
+        lambda one: local_methods(one.summary, {space.kind for space in one.spaces.values()}),
+    ]
 
 
 def write_methods(paragraphs: list[str], folder: Path) -> None:

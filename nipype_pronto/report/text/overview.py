@@ -10,6 +10,7 @@ from nipype_pronto.core.validation.intervals import FEWEST_UNITS, Interval
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.text.cohorts import gap_sentences, others_sentence
 from nipype_pronto.report.text.covariates import best_baseline
+from nipype_pronto.report.text.local import local_sentences, local_tiles
 from nipype_pronto.report.text.names import SCORE_NAMES, counted, number, score
 from nipype_pronto.report.text.saved_model import model_sentence
 from nipype_pronto.report.text.significance import significance_paragraphs, significance_tiles
@@ -44,9 +45,10 @@ def overview(results: Results, found: Predictions | None, intervals: dict[str, I
             best_baseline(summary),
             summary["others"] and others_sentence(summary),
             summary["gaps"] and " ".join(gap_sentences(summary)),
+            *local_sentences(summary),
             *significance_paragraphs(results),
         ]
-        tiles += significance_tiles(results)
+        tiles += significance_tiles(results) + local_tiles(summary)
     return {
         "headline": _headline(summary, value, p),
         "tiles": tiles,

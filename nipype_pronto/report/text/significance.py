@@ -25,6 +25,8 @@ def significance_tiles(results: Results) -> list[Tile]:
         remark = f"of {_n_parts(parts):,}" + "; none is significant" * (found is not None)
         return [(f"{word.capitalize()} in the model", f"{used:,}", remark)]
     for stat, count in summary["significant"].items():
+        if stat.startswith("searchlight"):
+            break
         if stat == "p_cluster":
             size = f"with {counted(count, word)} in all" if count else "after family-wise correction"
             return [("Significant clusters", f"{summary['n_clusters']:,}", size)]
@@ -39,7 +41,9 @@ def significance_paragraphs(results: Results) -> list[str]:
     features, regions = [_clusters(summary, word), _weights(summary, word)], _regions(results)
     ordered = [regions, *features] if _learns_kernels(summary) else [*features, regions]
     tests = dict.fromkeys(split_stat(stat)[0] for stat in summary["significant"])
-    return ordered + [_other_test(summary, test, word) for test in tests if test not in WEIGHT_TESTS]
+    return ordered + [
+        _other_test(summary, test, word) for test in tests if test not in (*WEIGHT_TESTS, "searchlight")
+    ]
 
 
 def _feature_word(results: Results) -> str:
@@ -48,7 +52,7 @@ def _feature_word(results: Results) -> str:
 
 
 def _n_contrasts(summary: dict[str, Any]) -> int:
-    return len({record["contrast"] for record in summary["maps"]})
+    return len({record["contrast"] for record in summary["maps"] if record["stat"] == "weight"})
 
 
 def _family(summary: dict[str, Any], word: str) -> str:
@@ -74,9 +78,7 @@ def _part_word(summary: dict[str, Any]) -> str:
 def _kernel_rows(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, Any]] | None]:
     """The rows of `regions.tsv`, heaviest first, and the significant ones if they were tested."""
     table, several = results.table("regions") or {}, len(results.summary["modalities"]) > 1
-    rows: list[dict[str, Any]] = [
-        dict(zip(table, one, strict=True)) for one in zip(*table.values(), strict=True)
-    ]
+    rows: list[dict[str, Any]] = results.rows("regions")
     for row in rows:
         row["weight"] = float(row["weight"])
         row["name"] = f"{row['modality']}: " * (several and row["region"] != row["modality"]) + row["region"]
