@@ -17,9 +17,9 @@ VOXEL_MM = 4
 
 
 def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
-    """Write images, `mask.nii.gz`, `effect.nii.gz` and a table.
+    """Write images, `mask.nii.gz`, `effect.nii.gz`, `ageing.nii.gz` and a table.
 
-    Patients have less grey matter in one sphere, and older people in another.
+    Patients have less grey matter in the sphere of `effect`, and older people in that of `ageing`.
 
     Parameters
     ----------
@@ -43,6 +43,7 @@ def simulate_study(folder: Path, n_subjects: int = 80, seed: int = 0) -> Path:
     with publishing(folder, "study") as staging:
         template.save(template.mask.astype(np.uint8), staging / "mask.nii.gz")
         template.save((effect & template.mask).astype(np.uint8), staging / "effect.nii.gz")
+        template.save((ageing & template.mask).astype(np.uint8), staging / "ageing.nii.gz")
         for row, name in enumerate(ids):
             noise = gaussian_filter(rng.standard_normal(grey.shape, np.float32), 0.8)
             deviation = noise / noise.std() - 2.0 * patient[row] * effect - (age[row] - 50) / 12 * ageing

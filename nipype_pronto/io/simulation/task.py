@@ -58,7 +58,9 @@ def simulate_task_study(
         (staging / fmriprep).mkdir(parents=True)
         for root, kind in ((staging, "raw"), (staging / fmriprep, "derivative")):
             about = {"Name": "Simulated faces and houses", "BIDSVersion": "1.10.0", "DatasetType": kind}
-            write_document(root / "dataset_description.json", about)
+            # pybids refuses a derivative that does not say what made it.
+            maker = {"GeneratedBy": [{"Name": "nipype_pronto"}]}
+            write_document(root / "dataset_description.json", {**about, **maker})
         _write_atlas(template, staging)
         template.save(active.astype(np.uint8), staging / "effect.nii.gz")
         for person in (f"sub-{number + 1:02d}" for number in range(n_people)):
