@@ -19,6 +19,8 @@ ANALYSES = {
     "gpc": "--target stage --machine gpc --confounds age",
     "adapted": "--target score --machine krr --harmonise site --adapt",
 }
+GROUP = "--target score --machine krr --by site --searchlight 4"
+QUICK = "--folds 3 --permutations 19 --no-report"
 
 
 def write_format(folder):
@@ -27,15 +29,15 @@ def write_format(folder):
     with TemporaryDirectory() as scratch, chdir(scratch):
         for name in STUDY[::2]:
             shutil.copy(DATA / "format_1" / name, name)
-        for name, options in ANALYSES.items():
-            words = f"--folds 3 --permutations 19 --no-report {options} --out {name}".split()
-            assert main(["run", *STUDY, *words]) == 0
-            assert main(["predict", name, *STUDY, "--out", "predicted"]) == 0
-            for table in (Path(name, "predictions.tsv"), Path("predicted", "predictions.tsv")):
-                table.write_text(table.read_text("utf-8").replace(f"{Path.cwd()}/", ""), "utf-8")
-            # The checksums are of the table with this machine's paths.
+        for name, options in (ANALYSES | {"group": GROUP}).items():
+            assert main(["run", *STUDY, *f"{QUICK} {options} --out {name}".split()]) == 0
+            if name in ANALYSES:
+                assert main(["predict", name, *STUDY, "--no-report", "--out", f"{name}_new"]) == 0
+                shutil.copy(f"{name}_new/predictions.tsv", folder / f"{name}_predicted.tsv")
+            # The checksums are of the tables with this machine's paths.
             shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns(".nipype_pronto"))
-            shutil.copy("predicted/predictions.tsv", folder / f"{name}_predicted.tsv")
+        for table in folder.rglob("*predict*.tsv"):
+            table.write_text(table.read_text("utf-8").replace(f"{Path.cwd()}/", ""), "utf-8")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ predictions
     Reads the saved predictions and the intervals of their scores.
 maps, clusters
     Read each modality's maps, and find the clusters of significant voxels.
-sections, regions, feature_table
-    Choose the figures and tables of each modality and of the regions, and write `features.tsv`.
+sections, regions, group, feature_table
+    Choose the figures and tables of each modality, of the regions and of a group, and write `features.tsv`.
 viewer, downloads, packing
     Put the viewer's data and the folder's files inside the page.
 figures, text

@@ -21,7 +21,7 @@ def member_figures(results: Results, writer: FigureWriter, others: bool = False)
     figures = writer.save(
         "other_members" if others else "members",
         "Each score on the other samples" if others else "Each score",
-        "Significance is that of each one's own test, with no correction. The band is the mean's 95% interval.",
+        "Significance is that of each one's own test, uncorrected. The band is the mean's 95% interval.",
         score_dots,
         SCORE_NAMES[name],
         [one["name"] for one in summary["members"]],

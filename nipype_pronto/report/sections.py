@@ -165,8 +165,8 @@ def _draw_features(
 def _channel_figures(
     maps: ModalityMaps, space: ChannelSpace, contrast: ContrastMaps, stem: str, writer: FigureWriter
 ) -> list[SavedFigure]:
-    """The weights and the pattern by channel and time. Index -1, outside the mask, takes the appended value."""
-    figures, at = [], maps.feature_indices()
+    """The weights and the pattern by channel and time."""
+    figures, at = [], maps.feature_indices()  # Outside the mask this is -1, which takes the appended value.
     caption = (
         f"Outlines enclose the weights that are significant by {stat_name(contrast.p_stat)}."
         if contrast.p_stat

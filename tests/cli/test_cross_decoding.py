@@ -209,6 +209,6 @@ def test_predict_warns_only_of_the_runs_that_were_trained_on(folder, tmp_path):
     assert ".nii" not in (model.folder / "model" / "model.json").read_text()
     for number, count in ((3, 0), (2, 1)):
         options = ("--where", f"number={number}", "phase=imagined", "--out", tmp_path / "new")
-        assert command("predict", model.folder, folder / "runs.csv", *options) == 0
+        assert command("predict", "--no-report", model.folder, folder / "runs.csv", *options) == 0
         found = Results(tmp_path / "new").summary
         assert (found["n_scored"], len(found["cautions"])) == (8, count)

@@ -167,7 +167,7 @@ def test_lesion_volume_is_measured_for_training_and_for_prediction(stroke, tmp_p
     # The column is in millilitres, and a model that measured voxels must pass it over.
     for model, table in (("plain", "plain"), ("plain", "sized"), ("sized", "sized")):
         out = tmp_path / f"{model}-on-{table}"
-        assert command("predict", tmp_path / model, folder / f"{table}.tsv", "--out", out) == 0
+        assert command("predict", "--no-report", tmp_path / model, folder / f"{table}.tsv", "--out", out) == 0
         predictions.append(np.genfromtxt(out / "predictions.tsv", names=True, delimiter="\t")["predicted"])
     assert np.allclose(predictions, predictions[0], atol=1e-5)
 

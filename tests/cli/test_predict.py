@@ -19,7 +19,7 @@ EVERY_OPERATION = ("--normalise", "--confounds", "age", "site", "--scale", "sd")
 
 
 def predict(model, table, out, *options):
-    assert command("predict", model, table, "--out", out, *options) == 0
+    assert command("predict", "--no-report", model, table, "--out", out, *options) == 0
     return Results(out)
 
 
@@ -143,7 +143,9 @@ def test_a_damaged_model_is_refused_or_predicts_the_same(tiny, model, tmp_path, 
         at = rng.integers(len(original))
         rest = original[at + rng.integers(1, 9) :] if trial % 5 else b""
         path.write_bytes(original[:at] + rng.choice([b"", b"7", b"-", b'"', b"null", b"[]"]) + rest)
-        if command("predict", folder, tiny.table, "--out", tmp_path / "out", "--permutations", 0):
+        if command(
+            "predict", "--no-report", folder, tiny.table, "--out", tmp_path / "out", "--permutations", 0
+        ):
             assert str(folder) in capsys.readouterr().err
         else:
             np.testing.assert_array_equal(decisions(Results(tmp_path / "out")), expected)

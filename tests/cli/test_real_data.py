@@ -45,7 +45,10 @@ def test_stroke_score_is_predicted_in_people_left_out(real_data, tmp_path):
     table[140:].to_csv(tmp_path / "new.csv", index=False)
     options = (*lesions(real_data), "--machine", "krr", "--confounds", "age", "sex")
     trained = run(tmp_path / "train.csv", tmp_path / "model", *options, target="nihss")
-    assert command("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "new") == 0
+    assert (
+        command("predict", "--no-report", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "new")
+        == 0
+    )
     for results in (trained, Results(tmp_path / "new")):
         assert results.summary["scores"]["r"] > 0.4 and results.summary["score_pvalues"]["r"] <= 0.05
 
@@ -73,7 +76,10 @@ def test_haxby_runs(real_data, tmp_path):
     assert headline(decode("--classes", "face", "house", "--average", "block")) == [1, 1]
     averaged = decode("--average", "block")
     assert len(averaged.summary["classes"]) == 8 and averaged.summary["scores"]["balanced_accuracy"] > 0.5
-    assert command("predict", tmp_path, real_data / "haxby/runs.tsv", "--out", tmp_path / "again") == 0
+    assert (
+        command("predict", "--no-report", tmp_path, real_data / "haxby/runs.tsv", "--out", tmp_path / "again")
+        == 0
+    )
     assert len(decisions(Results(tmp_path / "again"))) == 96
 
 

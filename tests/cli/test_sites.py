@@ -98,7 +98,12 @@ def test_a_harmonised_model_predicts_known_and_new_sites_as_its_fold_did(tmp_pat
         run(tmp_path / f"{name}.csv", tmp_path / name, *options, target="score", permutations=0)
         for name in ("all", "train")
     )
-    assert command("predict", tmp_path / "train", tmp_path / "test.csv", "--out", tmp_path / "new") == 0
+    assert (
+        command(
+            "predict", "--no-report", tmp_path / "train", tmp_path / "test.csv", "--out", tmp_path / "new"
+        )
+        == 0
+    )
     new = Results(tmp_path / "new")
     np.testing.assert_allclose(decisions(new), decisions(whole)[test], atol=1e-4)
     for results in (whole, new):

@@ -96,7 +96,10 @@ def test_it_is_the_analysis_of_the_chosen_rows_and_the_prediction_of_the_rest(ti
     np.testing.assert_array_equal(both.map("weight"), alone.map("weight"))
 
     new = tiny.write("only_west.tsv", ~trained, group=unlabelled)
-    assert command("predict", both.folder, new, "--out", tmp_path / "new", "--permutations", 3) == 0
+    assert (
+        command("predict", "--no-report", both.folder, new, "--out", tmp_path / "new", "--permutations", 3)
+        == 0
+    )
     predicted, found = Results(tmp_path / "new"), both.summary["others"]
     for column in ("decision", "probability_patient"):
         np.testing.assert_allclose(others(both, column), decisions(predicted, column), atol=1e-4)
@@ -254,7 +257,14 @@ def test_adapted_and_harmonised_models_predict_the_others_as_the_saved_one_does(
     frame[70:].to_csv(tmp_path / "new.csv", index=False)
     assert (
         command(
-            "predict", results.folder, tmp_path / "new.csv", "--out", tmp_path / "new", "--permutations", 0
+            "predict",
+            "--no-report",
+            results.folder,
+            tmp_path / "new.csv",
+            "--out",
+            tmp_path / "new",
+            "--permutations",
+            0,
         )
         == 0
     )

@@ -14,7 +14,7 @@ from nipype_pronto.cli.main import main
 from nipype_pronto.io.results.manifest import load_manifest
 from nipype_pronto.io.results.publish import publishing
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import viewer
+from nipype_pronto.report import viewer, write_report
 
 N = 36
 SHAPE = (14, 16, 12)
@@ -53,6 +53,10 @@ RUNS = {
     "mkl": [
         *("--target", "group", "--image", "brain.nii", "--features", "score*", "--mkl", "--folds", "3"),
         *("--atlas", "atlas.nii"),
+    ],
+    "local": [
+        *("--target", "group", "--image", "brain.nii", "--folds", "3", "--permutations", "39"),
+        *("--atlas", "atlas.nii", "--per-region", "--searchlight", "12"),
     ],
     "fine": ["--target", "group", "--image", "fine.nii", "--folds", "site", "--permutations", "39"],
     "nothing": ["--target", "coin", "--image", "slice.nii", "--folds", "loo"],
@@ -111,12 +115,14 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def reported(study):
-    """The results folder of a run in `RUNS`, or of "prediction"."""
+def reported(study, request):
+    """The results folder of a run in `RUNS`, or of "prediction" or "group"."""
 
     @cache
     def run(name):
         out = study / name
+        if name == "group":
+            return write_report(shutil.copytree(request.getfixturevalue("task_group").folder, out)).parent
         if name == "prediction":
             command = ["predict", run("classes"), "samples.tsv", "--image", "brain.nii"]
         else:

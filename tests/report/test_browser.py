@@ -13,10 +13,10 @@ from PIL import Image
 
 from nipype_pronto.io.results.manifest import checksum
 from nipype_pronto.io.saved import Results
-from nipype_pronto.report import write_report
 from nipype_pronto.report.text.names import SCORE_NAMES, stat_name
 
 REPORTS = ["classes", "several", "regression", "mkl", "fine", "nothing", "surface", "untested", "prediction"]
+REPORTS += ["group", "local"]
 A4_PIXELS = 680
 """Between the margins."""
 NO_VIEWER = "window.IntersectionObserver = class { observe() {} }"
@@ -106,7 +106,8 @@ def values_on_disk(folder, fields, contrast):
     """Every map's value at the viewer's position, by title, read with nibabel."""
     values = {}
     for record in Results(folder).summary["maps"]:
-        if record["contrast"] != contrast or record["modality"] not in ("image", "cortex"):
+        title = record["contrast"] + ", searchlight" * record["stat"].startswith("searchlight")
+        if title != contrast or record["modality"] not in ("image", "cortex"):
             continue
         if fields[0] in ("left", "right"):
             image = nb.load(folder / record["paths"][fields[0] == "right"])
@@ -139,7 +140,12 @@ def test_page_is_whole_and_true_on_a_screen_a_phone_and_paper(reported, opened, 
     assert all(page.locator(link).count() for link in links if link[0] == "#")
     assert page.locator("figure img").count() == len(list(folder.glob("figures/*.svg")))
     assert not re.search(r"\b(nan|undefined)\b|in the results folder", page.inner_text("main"), re.I)
-    assert_numbers_are_those_saved(page, Results(folder).summary)
+    check = assert_members_are_those_saved if name == "group" else assert_numbers_are_those_saved
+    check(page, Results(folder).summary)
+    if regions := Results(folder).rows("region_scores"):
+        for saved, shown in zip(regions, rows(page, "#region_scores"), strict=True):
+            values = [float(saved[key]) for key in ("balanced_accuracy", "accuracy", "auc", "p", "p_fwe")]
+            assert (shown[0], list(map(parsed, shown[2:7]))) == (saved["region"], as_shown(values))
 
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -163,8 +169,25 @@ def assert_numbers_are_those_saved(page, summary):
     found = summary.get("n_clusters", next(iter(summary.get("significant", {}).values()), None))
     if summary["settings"].get("mkl"):
         found = np.count_nonzero(list(summary["kernel_weights"].values()))
-    assert others == as_shown([*summary["score_pvalues"].values()][:1] + [found] * (found is not None))
+    counts = [found] * (found is not None)
+    if summary.get("searchlight"):
+        counts += [summary["region_scores"]["n_significant"], summary["significant"]["searchlight_p_fwe"]]
+    assert others == as_shown([*summary["score_pvalues"].values()][:1] + counts)
     assert len(page.locator("#answer .caution", has_text="Caution.").all()) == len(summary["cautions"])
+
+
+def assert_members_are_those_saved(page, summary):
+    for (key, value), (_, mean, interval, p, _) in zip(
+        summary["scores"].items(), rows(page, "#members"), strict=True
+    ):
+        shown = list(map(parsed, [mean, *interval.split(" to "), p]))
+        assert shown == as_shown([value, *summary["score_intervals"][key], summary["score_pvalues"][key]])
+    for member, row in zip(
+        summary["members"], page.locator("#members tbody").last.locator("tr").all(), strict=True
+    ):
+        name, _, *shown = row.locator("td").all_text_contents()
+        saved = [*member["scores"].values(), member["score_pvalues"]["balanced_accuracy"]]
+        assert (name, list(map(parsed, shown))) == (member["name"], as_shown(saved))
 
 
 def test_table_wider_than_the_paper_shrinks_for_printing(reported, opened):
@@ -178,7 +201,7 @@ def test_table_wider_than_the_paper_shrinks_for_printing(reported, opened):
     assert page.evaluate(CUT_CELLS) == []
 
 
-@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl"])
+@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl", "group", "local"])
 def test_each_peak_is_reached_with_the_values_of_its_row(reported, opened, name):
     folder = reported(name)
     page, visited = opened(folder), []
@@ -196,18 +219,24 @@ def test_each_peak_is_reached_with_the_values_of_its_row(reported, opened, name)
                 f"Cortex{fields[0].title()} vertex {fields[1]}" if name == "surface" else ", ".join(fields)
             )
             assert cells[headings[0]] == place
-            for title in ("Cluster p", "z", "Family-wise p", "Weight", "Pattern"):
+            titles = headings[headings.index("Vertices" if name == "surface" else "mm³") + 1 :]
+            assert len(titles) >= 2 + 3 * ("Searchlight" not in titles)
+            for title in titles:
                 assert float(shown[title]) == parsed(cells[title])
             assert page.inner_text("output") == cells.get("Region at the peak", "")
             visited.append(fields)
-    table = Results(folder).table("clusters")
-    assert (
-        len(visited)
-        == sum(one in ("image", "cortex") for one in table["modality"])
-        >= 1 + 3 * (name == "fine")
-    )
+    saved = Results(folder).rows("clusters") + Results(folder).rows("searchlight_clusters")
+    count = sum(row["modality"] in ("image", "cortex") for row in saved)
+    assert len(visited) == count >= 1 + 3 * (name == "fine")
     assert opening == visited[0]
     titles = page.locator("select[name=layer] option").all_inner_texts()
+    if name in ("group", "local"):
+        page.select_option("select[name=contrast]", index=int("Weight" not in titles))
+        page.locator(
+            "select[name=layer] option",
+            has_text=re.compile("^Searchlight$" if "Weight" in titles else "^Weight$"),
+        ).wait_for(state="attached")
+        titles += page.locator("select[name=layer] option").all_inner_texts()
     assert set(map(stat_name, Results(folder).summary["significant"])) <= set(titles)
 
 
@@ -296,20 +325,13 @@ def test_one_slice_with_nothing_significant(reported, opened):
     assert_tells_the_truth(page, reported("nothing"))
 
 
-def test_maps_of_any_name_are_shown_without_weights(reported, rewritten, opened):
-    names = {"sign_stability": "searchlight", "p_fwe": "searchlight_p_fwe", "pattern": "some_new_map"}
-    summary = Results(reported("classes")).summary
-    maps = [one | {"stat": names[one["stat"]]} for one in summary["maps"] if one["stat"] in names]
-    folder = rewritten("classes", maps=maps, significant={"searchlight_p_fwe": 8}, n_clusters=...)
-    page = opened(write_report(folder).parent)
-    assert page.locator(".failure").all_inner_texts() == []
+def test_searchlight_opens_first_and_is_coloured_from_chance(reported, opened):
+    page = opened(reported("local"))
     start_viewer(page)
-    shown = assert_tells_the_truth(page, folder)[1]
-    assert (shown["Searchlight"], shown["Searchlight family-wise p"]) == ("1", "0.01")
-    assert rows(page, ".clusters")[0][2:] == ["8", "9,600", "1", "0.01"]
+    shown = assert_tells_the_truth(page, reported("local"))[1]
+    assert (shown["Searchlight"], shown["Searchlight family-wise p"]) == ("1", "0.025")
     page.select_option("select[name=layer]", "searchlight")
     assert page.locator(".scale span span").all_inner_texts() == ["0", "0.5", "1"]
-    assert list(Results(folder).table("features"))[-3:] == [one["stat"] for one in maps]
 
 
 def test_without_webgl_the_figures_stay_and_the_page_says_why(reported, opened):
@@ -319,7 +341,7 @@ def test_without_webgl_the_figures_stay_and_the_page_says_why(reported, opened):
     assert page.locator("#maps img").first.is_visible() and not page.locator(".panel").is_visible()
 
 
-@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl", "prediction"])
+@pytest.mark.parametrize("name", ["fine", "surface", "several", "mkl", "prediction", "group"])
 def test_every_file_downloads_from_the_page(reported, opened, name):
     folder = reported(name)
     page = opened(folder, NO_VIEWER)

@@ -76,7 +76,7 @@ def list_runs(folder: Path, found: Sequence[Path], settings: FolderSettings) -> 
     if absent := sorted(scans - set(map(_scan, runs))):
         notes.append(f"{len(absent)} run(s) lack this version, and are not listed: {listed(absent, 5)}.")
     if _value(runs[0], "space") in NATIVE_SPACES and len(people) > 1:
-        notes.append("The runs are in each participant's own space, so analyse one participant at a time.")
+        notes.append("The runs are in each participant's own space, so their maps cannot be combined.")
     described = participant_columns(raw, people) if raw else {}
     for row in rows:
         row |= {

@@ -20,12 +20,12 @@ def score_dots(
     interval: Sequence[float | None] = (),
 ) -> Figure:
     """A stem from the chance level to each score, from the top down, over any interval of their mean."""
-    figure, axes = chart(axis, "", (5.5, 2.4))
+    figure, axes = chart(axis, "", (3.8 + 0.07 * min(48, max(map(len, names))), 3.2))
     values, p, rows = np.array(scores, float), np.array(pvalues, float), np.arange(len(names))
     colours = [BLUE if np.isnan(one) else RED if one <= LEVEL else GREY for one in p]
     axes.hlines(rows, chance, values, colors=colours, linewidth=1)
     axes.scatter(values, rows, 24, colours, zorder=3)
-    keys = {"Chance": axes.axvline(chance, color="black", linewidth=0.8)}
+    keys = {"Chance": axes.axvline(chance, color="black", linewidth=1)}
     if interval and None not in interval:
         keys["Mean, with interval"] = axes.axvline(values.mean(), color=BLUE, linestyle="--", linewidth=1)
         axes.axvspan(*np.array(interval, float), color=BLUE, alpha=0.12, linewidth=0)

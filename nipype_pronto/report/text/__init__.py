@@ -8,6 +8,8 @@ overview
     The headline and summary that open the page.
 covariates, cohorts
     Sentences on the confounds and sites, and on --train-on, which the page and the command line share.
+group, group_methods, local
+    Sentences on --by, and on regions and spheres that were scored alone.
 significance
     What the summary says of the significant clusters, features and regions.
 methods, citations

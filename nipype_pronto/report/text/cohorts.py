@@ -63,9 +63,10 @@ def chosen_rows(summary: dict[str, Any]) -> Iterator[str]:
     settings = summary["settings"]
     rows = "rows and events" if settings["events"] else "rows"
     if settings["join"]:
-        yield f"The table was joined by participant to {quoted([PurePath(one).name for one in settings['join']])}."
+        tables = quoted([PurePath(one).name for one in settings["join"]])
+        yield f"The table was joined by participant to {tables}."
     if settings["where"]:
-        yield f"{rows.capitalize() if settings['events'] else 'Rows of the table'} were selected by {quoted(settings['where'])}."
+        yield f"The table's {rows} were selected by {quoted(settings['where'])}."
     if settings["train_on"]:
         yield f"Training, cross-validation and maps used only the {rows} with “{settings['train_on']}”."
 

@@ -19,7 +19,8 @@ def group_sentences(summary: dict[str, Any], scored: dict[str, Any]) -> Iterator
     """How general the effect is, for the summary's own scores or for those of its `others`."""
     if scored["n_significant_members"] is not None:
         count = scored["n_significant_members"] or "none"
-        yield f"Of the {len(summary['members'])} {member_noun(summary)}, {count} had p ≤ {LEVEL} on their own."
+        everyone = f"{len(summary['members'])} {member_noun(summary)}"
+        yield f"Of the {everyone}, {count} had p ≤ {LEVEL} on their own."
     if not (found := scored["prevalence"]):
         return
     worst = f"The lowest {score_words(found['score'])} was {score(found['score'], found['worst_score'])}"
@@ -34,11 +35,8 @@ def group_sentences(summary: dict[str, Any], scored: dict[str, Any]) -> Iterator
 
 def group_overview(summary: dict[str, Any]) -> dict[str, Any]:
     """As `overview`."""
-    (name, chance), target, count = (
-        tested_score(summary["classes"]),
-        summary["target"],
-        len(summary["members"]),
-    )
+    name, chance = tested_score(summary["classes"])
+    target, count = summary["target"], len(summary["members"])
     p, value = summary["score_pvalues"].get(name), score(name, summary["scores"][name])
     ends = " to ".join(score(name, end) for end in summary["score_intervals"][name])
     tiles = [

@@ -10,6 +10,7 @@ from nipype_pronto.core.local.searchlight import KEPT_DRAWS
 from nipype_pronto.io.saved import Results
 from nipype_pronto.report.text.citations import cite
 from nipype_pronto.report.text.group import member_noun
+from nipype_pronto.report.text.inference import tested_machine
 from nipype_pronto.report.text.local import score_words
 from nipype_pronto.report.text.names import counted, listed, quoted
 
@@ -47,17 +48,24 @@ def members_sentence(summary: dict[str, Any]) -> str:
     )
 
 
-def group_methods(summary: dict[str, Any]) -> Iterator[str]:
+def group_methods(results: Results) -> Iterator[str]:
     """How the members' scores and maps were combined."""
+    summary = results.summary
     yield f"Scores were averaged over the {member_noun(summary)}, with Student's 95% confidence intervals."
-    stats, settings = {record["stat"] for record in summary["maps"]}, summary["settings"]
+    stats = {record["stat"] for record in summary["maps"]}
+    if summary["prevalence"]:
+        yield from _score_tests(summary, stats)
     if "weight" in stats:
         yield (
-            f"Their weight maps and patterns {cite('haufe2014')} were scaled to a root mean square of 1, and "
-            "averaged over the features that all had."
+            f"The weight maps and patterns {cite('haufe2014')} of the final models were scaled to a root "
+            "mean square of 1, and averaged over the features that all had."
         )
-    if not (prevalence := summary["prevalence"]):
-        return
+    if summary["prevalence"]:
+        yield from _map_tests(results, stats)
+
+
+def _score_tests(summary: dict[str, Any], stats: set[str]) -> Iterator[str]:
+    settings, prevalence = summary["settings"], summary["prevalence"]
     count = counted(settings["permutations"], "combinations")
     tested = score_words(prevalence["score"])
     yield (
@@ -72,8 +80,8 @@ def group_methods(summary: dict[str, Any]) -> Iterator[str]:
     )
     if summary["others"] and summary["others"]["score_pvalues"]:
         yield (
-            "The p-values of the other samples' scores were combined by Fisher's method, and the largest gave "
-            f"the prevalence {cite('friston1999')}."
+            "The p-values of the other samples' scores were combined by Fisher's method, and the largest "
+            f"gave the prevalence {cite('friston1999')}."
         )
     local = ["regions"] * bool(summary["region_scores"]) + ["spheres"] * ("searchlight_z" in stats)
     if local:
@@ -81,10 +89,15 @@ def group_methods(summary: dict[str, Any]) -> Iterator[str]:
         yield (
             f"The mean scores of the {listed(local)} were standardised against such combinations"
             + f", for the spheres from {kept} labellings each" * ("spheres" in local)
-            + ". They and their prevalence were tested one-sidedly, and corrected for the family-wise error by "
-            f"the largest statistic of each combination {cite('nichols2002')}."
+            + ". They and their prevalence were tested one-sidedly, and corrected for the family-wise error "
+            f"by the largest statistic of each combination {cite('nichols2002')}."
         )
+
+
+def _map_tests(results: Results, stats: set[str]) -> Iterator[str]:
+    settings = results.summary["settings"]
     if "z" in stats:
+        yield from for_each_member(results, tested_machine)
         yield (
             "Each analysis's weights were standardised against its refits to permuted labels. These maps "
             "entered a two-sided one-sample t test, expressed as z, with family-wise p-values from "
@@ -92,8 +105,8 @@ def group_methods(summary: dict[str, Any]) -> Iterator[str]:
         )
     if stats & {"p_cluster", "searchlight_p_cluster"}:
         yield (
-            f"Clusters of neighbouring features with z of one sign beyond {ClusterTest.threshold} were tested "
-            f"by their mass, against the largest of each null map {cite('bullmore1999')}."
+            f"Clusters of neighbouring features with z of one sign beyond {ClusterTest.threshold} were "
+            f"tested by their mass, against the largest of each null map {cite('bullmore1999')}."
         )
     if stats & {"p_tfce", "searchlight_p_tfce"}:
         yield (

@@ -39,8 +39,7 @@ def map_methods(results: Results) -> Iterator[str]:
             )
         if "z" in stats:
             model = "that model" if tested.get("machine") else "the final model"
-            if tested.get("machine"):
-                yield f"The weights that were tested were those of a {tested['machine']}."
+            yield from tested_machine(results)
             yield (
                 f"Each weight of {model}, divided by the length of the weight vector, was compared "
                 f"two-sidedly with its values in refits to {count} of the labels"
@@ -109,3 +108,9 @@ def map_methods(results: Results) -> Iterator[str]:
             )
     if summary["significant"]:
         yield f"Results were considered significant at a corrected p ≤ {LEVEL}."
+
+
+def tested_machine(results: Results) -> Iterator[str]:
+    """A sentence, if the maps test another model than the final one."""
+    if machine := results.summary.get("tested", {}).get("machine"):
+        yield f"The weights that were tested were those of a {machine}."

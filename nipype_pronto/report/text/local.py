@@ -63,7 +63,8 @@ def local_methods(summary: dict[str, Any], kinds: set[str]) -> Iterator[str]:
     plain = ", without learning kernel weights" * (settings["mkl"] is not None)
     plain += ", with the plain model" * bool(settings["adapt"])
     if regions := summary["region_scores"]:
-        yield f"The cross-validation was repeated within each of the {regions['n_regions']:,} regions alone{plain}."
+        count = f"{regions['n_regions']:,}"
+        yield f"The cross-validation was repeated within each of the {count} regions alone{plain}."
     if light := summary["searchlight"]:
         along = ", measured along the mesh on the cortex" * bool(kinds & {"surface", "cifti"})
         yield (
@@ -75,10 +76,11 @@ def local_methods(summary: dict[str, Any], kinds: set[str]) -> Iterator[str]:
             times = f"{RELATIVE_RIDGE:g} times " * (RELATIVE_RIDGE != 1)
             yield f"There, the penalty was {times}the mean squared length of a centred training sample."
         if light["batched"] and settings["class_weight"] == "balanced":
-            yield "In place of weights, each class's estimate was divided by its share of the training samples."
+            yield "In place of weights, each class's estimate was divided by its share in training."
     if (tested := regions or light) and settings["permutations"]:
         parts = " or ".join(["region"] * bool(regions) + ["sphere"] * bool(light))
         yield (
             f"The {score_words(tested['score'])} of each {parts} was compared with the highest of its kind "
-            f"under each of the same permutations, which controls the family-wise error {cite('nichols2002')}."
+            "under each of the same permutations, which controls the family-wise error "
+            f"{cite('nichols2002')}."
         )

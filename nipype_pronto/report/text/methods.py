@@ -26,7 +26,7 @@ def methods_paragraphs(results: Results, has_intervals: bool) -> list[str]:
     elif summary["kind"] == "group":
         paragraphs = [for_each_member(results, write) for write in _analysis_paragraphs(False)]
         paragraphs[0] = (software_sentence(summary), members_sentence(summary), *paragraphs[0])
-        paragraphs.append(group_methods(summary))
+        paragraphs.append(group_methods(results))
     else:
         paragraphs = [write(results) for write in _analysis_paragraphs(has_intervals)]
         paragraphs[0] = (software_sentence(summary), *paragraphs[0])

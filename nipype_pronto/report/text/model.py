@@ -10,6 +10,7 @@ from nipype_pronto.report.text.adaptive import adaptive_methods
 from nipype_pronto.report.text.citations import cite
 from nipype_pronto.report.text.covariates import harmonising_methods
 from nipype_pronto.report.text.names import counted, listed, number, quoted
+from nipype_pronto.report.text.units import unit_noun
 
 MACHINE_REFERENCES = {
     "svm": "cortes1995",
@@ -25,7 +26,7 @@ _LENGTH = "the mean squared length of a centred training sample"
 DEFAULT_PENALTIES = {
     "logistic": f"C was 30 divided by {_LENGTH}",
     "svr": f"C was 5 times the SD of the training targets, divided by {_LENGTH}",
-    "krr": "The ridge penalty was chosen by leave-one-{unit}-out cross-validation of the training samples",
+    "krr": "The ridge penalty was chosen within the training samples, by leaving out each {unit} in turn",
     "gpr": "The kernel's scale and the noise were set by the training samples' restricted likelihood",
     "gpc": "The kernel's scale was set by the training samples' marginal likelihood (Laplace approximation)",
     "rvr": "The prior and noise variances were set by the training samples' marginal likelihood",
@@ -116,8 +117,8 @@ def _default_penalty(summary: dict[str, Any]) -> str:
     """The rule that set the penalty in this run."""
     name, features, samples = summary["machine"]["name"], summary["n_features"], summary["n_samples"]
     if name != "svm":
-        alone = summary["folds"]["groups"] == samples
-        return DEFAULT_PENALTIES.get(name, "").replace("{unit}", "sample" if alone else "group")
+        unit = unit_noun(summary, summary["folds"]["groups"])
+        return DEFAULT_PENALTIES.get(name, "").replace("{unit}", unit.one)
     if features >= 2 * samples or summary["format_version"] < 3:
         start = f"{HARD_MARGIN:,.0f}" if features > HARD_MARGIN else "the number of features"
     elif features <= samples - max(row["n"] for row in summary["fold_scores"]):

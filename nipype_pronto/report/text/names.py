@@ -78,7 +78,7 @@ def coordinate(mm: float) -> str:
 def score(name: str, value: float | None) -> str:
     """A share as a percentage, AUC, r and R2 to three decimals, and an error to three digits."""
     if value is not None and name in SHARES:
-        return f"{value:.1%}"
+        return f"{round(value, 12):.1%}"  # Equal scores may differ in their last bit, across a rounding edge.
     return f"{value:.3f}" if value is not None and name in ("auc", "r", "r2") else number(value)
 
 

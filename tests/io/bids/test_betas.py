@@ -128,7 +128,7 @@ def test_a_model_of_trial_betas_reads_new_runs_alike(tmp_path):
     assert results.summary["n_samples"] == 60 and results.summary["scores"]["balanced_accuracy"] > 0.9
     text = methods_paragraphs(results, False)[0]
     assert "Mumford et al. 2012" in text and "z-scored" in text and "delay" not in text
-    assert command("predict", results.folder, table, "--out", tmp_path / "same") == 0
+    assert command("predict", "--no-report", results.folder, table, "--out", tmp_path / "same") == 0
     expected = decisions(Results(tmp_path / "same"))
     assert len(expected) == 60
 

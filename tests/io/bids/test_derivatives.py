@@ -46,7 +46,8 @@ def test_the_printed_command_analyses_an_fmriprep_folder(tmp_path, capsys):
     assert nb.load("table_mask.nii.gz").get_fdata().sum() == 48 - 3
     words = shlex.split(capsys.readouterr().out.partition("Next: nipype-pronto")[2])
     assert command(*words, "--run-confounds", "csf", "--permutations", 0, "--no-report") == 0
-    assert Results("results").summary["scores"]["balanced_accuracy"] > 0.9
+    results = Results("results")
+    assert results.summary["scores"]["balanced_accuracy"] > 0.9 and len(results.members) == 2
 
 
 def test_the_interface_feeds_a_workflow(tmp_path):

@@ -31,7 +31,7 @@ def rebuilt(results, study):
 
 
 def predicted(results, table, out):
-    assert command("predict", results.folder, table, "--out", out, "--permutations", 0) == 0
+    assert command("predict", "--no-report", results.folder, table, "--out", out, "--permutations", 0) == 0
     return Results(out)
 
 

@@ -17,11 +17,11 @@ from nipype_pronto.io.study.tables import read_written_table
 
 DATA = Path(__file__).parents[2] / "data"
 GUARDS = ["format_1/gpr", "format_1/mkl", "format_2/gpr", "format_2/exact", "format_2/gpc"]
-GUARDS += ["format_3/gpr", "format_3/adapted"]
+GUARDS += ["format_3/gpr", "format_3/adapted", "format_4/gpr"]
 
 
 def assert_predicts_as_it_did(guard, out):
-    options = ("--image", "images.nii.gz", "--out", out)
+    options = ("--image", "images.nii.gz", "--no-report", "--out", out)
     assert command("predict", guard, DATA / "format_1" / "samples.tsv", *options) == 0
     expected, found = read_written_table(guard.with_name(f"{guard.name}_predicted.tsv")), Results(out)
     for column in expected:
@@ -40,6 +40,16 @@ def test_released_results_open_whole(tmp_path, name):
     assert 'class="failure"' not in (results.folder / "report.html").read_text(encoding="utf-8")
     assert load_model(results.folder).reading.missing == []
     assert_predicts_as_it_did(DATA / name, tmp_path / "new")
+
+
+def test_released_group_opens_whole(tmp_path):
+    group = Results(shutil.copytree(DATA / "format_4/group", tmp_path / "copy"))
+    mean = np.mean([one.map("searchlight") for one in group.members.values()], axis=0)
+    np.testing.assert_allclose(group.map("searchlight"), mean, atol=1e-6)
+    assert all(load_model(one.folder).reading.missing == [] for one in group.members.values())
+    assert f"Results: {group.folder}" in summarise(group.folder)
+    assert command("report", group.folder) == 0
+    assert 'class="failure"' not in (group.folder / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", ["gpc", "logistic"])

@@ -19,6 +19,7 @@ from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import count_volumes, open_space, space_from_json
 from nipype_pronto.io.store.reading import read_samples
 from nipype_pronto.io.store.stamps import files_read
+from nipype_pronto.report import write_report
 from nipype_pronto.report.figures.channels import channel_figure
 
 mne = pytest.importorskip("mne")
@@ -216,8 +217,11 @@ def test_epochs_are_decoded_as_scikit_learn_does_and_predicted(tmp_path):
     expected = cross_val_predict(model, X, target, cv=PredefinedSplit(folds), method="decision_function")
     np.testing.assert_allclose(decisions(results), expected, atol=1e-4)
     assert results.table("clusters")["peak"][0] in ("Cz at 20 ms", "Cz at 30 ms", "Cz at 40 ms")
+    page = write_report(results.folder).read_text(encoding="utf-8")
+    assert 'class="failure"' not in page and "Cz at " in page and "Outlines enclose" in page
     trials.reorder_channels(list(TYPES)[::-1]).save(tmp_path / "new-epo.fif")
-    assert command("predict", results.folder, table, "--image", "new-epo.fif", "--out", tmp_path / "new") == 0
+    options = ("--image", "new-epo.fif", "--no-report", "--out", tmp_path / "new")
+    assert command("predict", results.folder, table, *options) == 0
     np.testing.assert_allclose(
         decisions(Results(tmp_path / "new")), model.fit(X, target).decision_function(X), atol=1e-4
     )

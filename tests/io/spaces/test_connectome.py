@@ -131,7 +131,7 @@ def test_series_are_analysed_and_predicted_as_their_matrices_are(tmp_path):
     assert "Pearson correlation of each pair" in methods_paragraphs(found, False)[0]
 
     for results in (found, expected):
-        assert command("predict", results.folder, table, "--out", f"{results.folder}_new") == 0
+        assert command("predict", "--no-report", results.folder, table, "--out", f"{results.folder}_new") == 0
     new = decisions(Results(tmp_path / "b_new"))
     np.testing.assert_allclose(decisions(Results(tmp_path / "a_new")), new, atol=1e-5)
     images = [tmp_path / f"series{row}.npy" for row in range(2)]
