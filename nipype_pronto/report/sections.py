@@ -30,7 +30,7 @@ from nipype_pronto.report.figures.overlays import Overlay, contrast_overlays, li
 from nipype_pronto.report.figures.surfaces import hemispheres, surface_figure
 from nipype_pronto.report.figures.volumes import background, is_mni, peak_figure, upright_grid, volume_figure
 from nipype_pronto.report.maps import ContrastMaps, ModalityMaps, read_modality
-from nipype_pronto.report.text.names import coordinate, stat_name
+from nipype_pronto.report.text.names import coordinate, correction_name, stat_name
 from nipype_pronto.report.viewer.geometry import Geometry, surface_geometry, volume_geometry
 
 MOST_PEAKS = 20
@@ -168,7 +168,7 @@ def _channel_figures(
     """The weights and the pattern by channel and time."""
     figures, at = [], maps.feature_indices()  # Outside the mask this is -1, which takes the appended value.
     caption = (
-        f"Outlines enclose the weights that are significant by {stat_name(contrast.p_stat)}."
+        f"Outlines enclose the weights that are significant after {correction_name(contrast.p_stat)}."
         if contrast.p_stat
         else ""
     )
