@@ -19,31 +19,34 @@ plugins:
             heading_level: 3
 nav:
   - Quick start: index.md
-  - Inputs:
+  - Guides:
+      - guides/vbm.md
+      - guides/lesions.md
+      - guides/brain_age.md
+      - guides/task_fmri.md
+      - guides/pipeline.md
+  - Reference:
       - tables.md
       - images.md
       - fmri.md
-  - Analysing:
       - analyses.md
       - sites.md
       - local.md
       - machines.md
       - comparing.md
+      - outputs.md
+      - report.md
       - workflows.md
       - embedding.md
       - exchange.md
-      - tutorial.md
       - clusters.md
       - estimators.md
-  - Results:
-      - outputs.md
-      - report.md
-  - Reference:
+      - api.md
+  - Background:
       - methods.md
       - calibration.md
       - power.md
       - accuracy.md
-      - pronto.md
       - benchmarks.md
-      - api.md
+      - pronto.md
       - architecture.md

@@ -1,4 +1,6 @@
-"""Follow the guides at full size, and make their pictures: `python tests/guide_figures.py SCRATCH_DIR [GUIDE...]`.
+"""Follow the guides at full size, and make their pictures in docs/images.
+
+usage: python tests/guide_figures.py SCRATCH_DIR [GUIDE...]
 
 It needs Chromium and Graphviz, and takes about two minutes. It fails if a guide quotes a line that was not
 printed. A guide that already has a folder in SCRATCH_DIR is drawn again, and not run again.
@@ -30,11 +32,11 @@ def save(png, name):
     picture.save(IMAGES / f"{name}.png", optimize=True)
 
 
-def side_by_side(page, results, name, *figures):
+def side_by_side(page, results, name, *figures, width=WIDTH):
     """Figures of the report, at one height."""
     row = "".join(f'<img src="figures/{figure}.svg">' for figure in figures)
     sheet = results / "sheet.html"
-    sheet.write_text(f'<div style="display: flex; align-items: start; width: {WIDTH}px">{row}</div>')
+    sheet.write_text(f'<div style="display: flex; align-items: start; width: {width}px">{row}</div>')
     page.goto(sheet.as_uri())
     page.evaluate(
         """() => [...document.images].forEach(one => Object.assign(
@@ -46,7 +48,7 @@ def side_by_side(page, results, name, *figures):
 def against_truth(study, name, centre, rows):
     """Slices through `centre` of each row's title, map and colours, with the simulated effect outlined."""
     figure, axes = pyplot.subplots(len(rows), squeeze=False, figsize=(7.5, 2.4 * len(rows)), facecolor="k")
-    figure.subplots_adjust(0, 0, 1, 1, hspace=0)
+    figure.subplots_adjust(0.01, 0.01, 0.99, 0.99, hspace=0.08)
     template = datasets.load_mni152_template(resolution=1)
     truth = image.resample_to_img(study / "effect.nii.gz", template, "nearest")
     for axis, (title, values, colours) in zip(axes[:, 0], rows, strict=True):
@@ -73,7 +75,8 @@ def vbm(page, folder):
     side_by_side(page, results, "demo", "contrast-patientVsControl_maps")
     # For the README: the report's headline, over its weights and its tested map.
     page.goto((results / "report.html").as_uri())
-    top = Image.open(io.BytesIO(page.screenshot())).crop((0, 0, WIDTH, 245))
+    below_headline = page.get_by_text("On samples that it was not trained on").bounding_box()["y"]
+    top = Image.open(io.BytesIO(page.screenshot())).crop((0, 0, WIDTH, int(below_headline)))
     maps = Image.open(IMAGES / "demo.png").convert("RGB")
     row = maps.height // 4
     sheet = Image.new("RGB", (WIDTH, top.height + row))
@@ -85,10 +88,11 @@ def vbm(page, folder):
 
 def lesions(page, folder):
     results = folder / "stroke/study/results"
-    side_by_side(page, results, "lesions_scores", "null", "predicted")
+    side_by_side(page, results, "lesions_scores", "null", "predicted", width=720)
     side_by_side(page, results, "lesions_maps", "contrast-naming_maps")
+    tested = {"cmap": "plasma", "threshold": 4.9, "vmin": 5, "cbar_tick_format": "%.0f"}
     rows = [
-        ("Patients with a lesion", results / "stat-overlap_statmap.nii.gz", {"cmap": "inferno"}),
+        ("Patients with a lesion", results / "stat-overlap_statmap.nii.gz", tested),
         ("Cluster of weights", *significant(results, "pCluster", "z")),
         ("Each voxel alone", *significant(results, "associationPFwe", "associationT")),
     ]
@@ -103,7 +107,7 @@ def brain_age(page, folder):
 
 def task_fmri(page, folder):
     results = folder / "faces/study/results"
-    side_by_side(page, results, "task_scores", "members", "region_scores")
+    side_by_side(page, results, "task_scores", "members", "region_scores", width=850)
     side_by_side(page, results, "task_searchlight", "contrast-faceVsHouseSearchlight_maps")
     rows = [("Searchlight cluster", *significant(results, "searchlightPCluster", "searchlightZ"))]
     against_truth(results.parent, "task_truth", (40, -52, -18), rows)

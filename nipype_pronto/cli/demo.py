@@ -40,7 +40,8 @@ DEMOS = {
     ),
     "lesions": Demo(
         lesions.simulate_lesion_study,
-        f"Simulated strokes impair naming by their size, and by damage around MNI {lesions.EFFECT_CENTRE_MM} mm.",
+        f"Simulated strokes impair naming by their size, and by damage around "
+        f"MNI {lesions.EFFECT_CENTRE_MM} mm.",
         ("run ./samples.tsv --target naming --machine krr --confounds lesion_volume",),
     ),
     "brain-age": Demo(

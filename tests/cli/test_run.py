@@ -346,17 +346,6 @@ def test_the_default_run_and_help_import_nothing_heavy(tiny, tmp_path):
     assert "nipype" in modules and not modules & {"sklearn", "pandas", "nilearn", "matplotlib", "scipy.stats"}
 
 
-def test_the_demo_finds_its_effect(tmp_path):
-    assert command("demo", tmp_path, "--no-report") == 0
-    results, effect = (
-        Results(tmp_path / "results"),
-        nb.load(tmp_path / "study" / "effect.nii.gz").get_fdata() > 0,
-    )
-    found = volume(results, "p_fwe") <= 0.05
-    assert results.summary["scores"]["balanced_accuracy"] > 0.85
-    assert np.mean(found[effect]) > 0.5 and np.mean(effect[found]) > 0.95
-
-
 def test_scores_that_allow_for_the_folds_baselines_reach_the_report_and_the_comparison(tmp_path):
     study = make_study(tmp_path, n=20, effect=0)
     shrunk = run(study.table, tmp_path / "shrunk", "--folds", "loo", "--cost", "1e-7")

@@ -1,18 +1,15 @@
-"""Every recipe in workflows/ runs as a script. Those for clusters run in tests/cluster."""
+"""Every recipe in workflows/ runs as a script. Some run in tests/cluster, and some in test_guides.py."""
 
-import json
-import re
 import runpy
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
-from textwrap import indent
 
 import nibabel as nb
 import numpy as np
 import pytest
-from studies import AFFINE, EFFECT, SHAPE, decisions, make_study, run, save
+from studies import AFFINE, EFFECT, make_study
 
 from nipype_pronto import workflows
 from nipype_pronto.io.saved import Results
@@ -32,7 +29,7 @@ CASES = {
     "table_features": (["samples.tsv", "out"], "results"),
     "bids_derivatives": ([".", "out"], "results"),
 }
-TUTORIAL = ("roi_by_roi", "bids_subjects", "outside_svm")
+IN_THE_GUIDE = ("roi_by_roi", "bids_subjects", "outside_svm")
 
 
 def write_runs(subject, rng):
@@ -73,14 +70,11 @@ def folder(tmp_path_factory):
     stems = [(one, f"{one}/func/{one}_task-view_run-{run}") for one in ("sub-a", "sub-b") for run in range(4)]
     rows = "".join(f"{one}\t{stem}_bold.nii.gz\t{stem}_events.tsv\n" for one, stem in stems)
     (study.folder / "fmri/runs.tsv").write_text("participant_id\timage\tevents\n" + rows)
-    (study.folder / "fmri/dataset_description.json").write_text(
-        json.dumps({"Name": "a", "BIDSVersion": "1.9"})
-    )
     return study.folder
 
 
 def test_no_recipe_is_missed():
-    assert {path.stem for path in RECIPES.glob("*.py")} == {*CASES, *TUTORIAL, "slurm", "sge"}
+    assert {path.stem for path in RECIPES.glob("*.py")} == {*CASES, *IN_THE_GUIDE, "slurm", "sge"}
 
 
 @pytest.fixture
@@ -110,36 +104,3 @@ def test_the_recipe_finds_the_planted_effect(run_recipe, tmp_path, name):
         [p_map] = recipe["outputs"]["pvalues"].maps["p_fwe"]
         significant = np.nan_to_num(nb.load(p_map).get_fdata(), nan=1) < 0.05
         assert significant[EFFECT].any()
-
-
-def test_only_the_region_with_the_effect_predicts(run_recipe, tmp_path):
-    near = np.indices(SHAPE)[0] < 5
-    masks = [save(inside.astype("u1"), tmp_path / f"{inside.sum()}.nii") for inside in (near, ~near)]
-    outputs = run_recipe("roi_by_roi", "samples.tsv", "out", *masks)["outputs"]
-    assert [pvalues["balanced_accuracy"] < 0.025 for pvalues in outputs.score_pvalues] == [True, False]
-
-
-def test_runs_from_a_bids_grabber_score_as_their_table_does(run_recipe, folder, tmp_path):
-    run_recipe("bids_subjects", "fmri", "out")
-    rows = dict(line.split("\t") for line in (tmp_path / "scores.tsv").read_text().splitlines()[1:])
-    [listed] = tmp_path.glob("work/**/_subject_b/write_results/results")
-    options = ["--events", "events", "--classes", "face", "house"]
-    tabled = run(folder / "fmri/sub-b/runs.tsv", tmp_path / "table", *options, target="trial_type")
-    np.testing.assert_allclose(decisions(Results(listed)), decisions(tabled), atol=1e-6)
-    assert list(rows) == ["sub-a", "sub-b"]
-    assert float(rows["sub-b"]) == pytest.approx(tabled.summary["scores"]["balanced_accuracy"])
-
-
-def test_an_outside_svm_gets_a_map_of_the_effect(run_recipe, tmp_path):
-    run_recipe("outside_svm", "samples.tsv", "out")
-    [path] = (tmp_path / "maps").glob("*analyticPFdr*")
-    significant = nb.load(path).get_fdata() < 0.05
-    assert significant[EFFECT].sum() > 20 and significant.sum() < 33
-
-
-def test_the_tutorial_quotes_its_recipes():
-    recipes = "".join((RECIPES / f"{name}.py").read_text() for name in TUTORIAL)
-    blocks = re.findall(r"```python\n(.*?)```", (RECIPES.parent / "docs/tutorial.md").read_text(), re.DOTALL)
-    assert len(blocks) >= len(TUTORIAL)
-    for block in blocks:
-        assert indent(block, "    ") in recipes
