@@ -5,5 +5,6 @@ the modules that read and write files around it: `features`, `training`, `maps` 
 and `comparison` start from saved results. `checks` and `sizing` refuse what cannot work.
 `covariates` scores the confounds and sites alone. `others` predicts the rows that --train-on leaves out, and
 `cohorts` scores them and compares their gaps. `local` scores regions and spheres alone. `members` lists the
-analyses of --by, and `group` and `group_maps` combine them. `cluster_table` describes any map's clusters.
+analyses of --by, `independence` checks them, and `group` and `group_maps` combine them. `cluster_table`
+describes the clusters of any map.
 """

@@ -73,6 +73,8 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
 
 def _read_run(folder: Path, name: str) -> Run:
     results = Results(folder)
+    if members := results.summary.get("members"):
+        raise InputError(f"{folder} holds a group. Give one member, such as {folder / members[0]['folder']}.")
     if results.summary.get("kind") != "analysis":
         raise InputError(f"{folder} holds no cross-validation. Give the results of nipype-pronto run.")
     try:

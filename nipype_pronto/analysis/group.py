@@ -1,7 +1,6 @@
 """Putting the members' analyses together into one results folder for the group."""
 
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.analysis.group_maps import write_group_maps
+from nipype_pronto.analysis.independence import dependence_cautions
 from nipype_pronto.analysis.local import name_regions, tabulate_regions
 from nipype_pronto.analysis.members import check_same_classes, member_labels
 from nipype_pronto.analysis.training import TrainingRecord
@@ -49,19 +49,25 @@ def write_group(
     mesh: Sequence[str] = (),
     notes: Sequence[str] = (),
     command: str | None = None,
+    excluded: Sequence[str] = (),
+    shared_groups: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Publish the group's results with a copy of each member's, and return what `results.json` holds."""
+    """Publish the group's results with a copy of each member's, and return what `results.json` holds.
+
+    `notes`, `excluded` and `shared_groups` are those of `Members`.
+    """
     names, summaries = [one.name for one in members], [one.results.summary for one in members]
     check_same_classes(names, [one.record.study for one in members])
     settings, labels = _shared_settings(members) | {"by": by}, member_labels(names)
-    cautions = _dependence(by, members)
+    cautions = dependence_cautions(by, [one.record.study for one in members], shared_groups)
     tested = pick(
         ValidationSettings, settings | ({"permutations": 0, "min_p": None, "tests": ()} if cautions else {})
     )
     combined, null = _combine(members, tested)
     tables = {"by": _member_columns(by, names, summaries, labels)} | ({"null_scores": null} if null else {})
-    content = {
+    content: dict[str, Any] = {
         "by": by,
+        "excluded": list(excluded),
         "members": [
             {"name": name, "folder": f"{MEMBERS_FOLDER}/{label}"}
             | {key: own[key] for key in ("n_samples", "n_features", "scores", "score_pvalues", "folds")}
@@ -78,6 +84,10 @@ def write_group(
         "settings": settings,
         "command": command,
     }
+    if cautions:
+        content["design"]["participants"] = None
+        for scored in filter(None, (content, content["others"])):
+            scored["score_intervals"] = {}
     if members[0].region_scores:
         content["region_scores"], tables["region_scores"] = _combine_regions(members, tested)
     # The note on the --where that chose a member says nothing here.
@@ -114,18 +124,6 @@ def _shared_settings(members: Sequence[Member]) -> dict[str, Any]:
 def _total_design(summaries: Sequence[dict[str, Any]]) -> dict[str, int | None]:
     counts = {key: [own["design"][key] for own in summaries] for key in summaries[0]["design"]}
     return {key: None if None in values else sum(values) for key, values in counts.items()}
-
-
-def _dependence(by: str, members: Sequence[Member]) -> list[str]:
-    """A caution if the members are not independent, because people are in more than one."""
-    samples = (one.record.study.samples for one in members)
-    counts = Counter(name for own in samples if own.participants is not None for name in set(own.ids))
-    if not (shared := sorted(name for name, count in counts.items() if count > 1)):
-        return []
-    return [
-        f"The group has no p-values: its tests need independent members, and {listed(shared, 3)} "
-        f"{'has' if len(shared) == 1 else 'have'} rows in more than one {by}. Each one's own p-values hold."
-    ]
 
 
 def _combine(

@@ -23,6 +23,7 @@ from nipype_pronto.core.data.modalities import Regions
 from nipype_pronto.core.group.maps import GroupMaps
 from nipype_pronto.core.inference.corrections import count_significant
 from nipype_pronto.core.inference.neighbours import Neighbours
+from nipype_pronto.errors import listed
 from nipype_pronto.io.results.clusters import write_clusters
 from nipype_pronto.io.results.maps import Contrasts, contrasts, whole_contrast, write_maps
 from nipype_pronto.io.spaces import Space
@@ -59,6 +60,9 @@ def write_group_maps(
         note = "There are no group maps, since the members' features are not in one space, or share none."
         return MapResults(summary=summary, notes=[note])
     meshes, notes = read_meshes(mesh), []
+    kept = [one.name for one in shared]
+    if apart := [one.name for one in members[0].record.kernels.stores if one.name not in kept]:
+        notes.append(f"There are no group maps of {listed(apart)}, which the members lack in one space.")
     slices = consecutive_slices([len(one.indices) for one in shared])
     contacts = [one.space.contacts(one.indices, meshes) for one in shared]
     tests = GroupMaps(Neighbours(contacts, slices), settings)
@@ -82,8 +86,7 @@ def write_group_maps(
         summary["n_clusters"] = len(rows)
         write_clusters(rows, folder)
 
-    if members[0].searchlight_dir:
-        searchlight = _searchlight(members, shared, tests)
+    if members[0].searchlight_dir and (searchlight := _searchlight(members, shared, tests)):
         summary["searchlight"] = searchlight.summary["searchlight"]
         if (rows := written(searchlight, whole_contrast(study), OF_SEARCHLIGHT)) is not None:
             summary["searchlight"]["n_clusters"] = len(rows)
@@ -123,13 +126,16 @@ def _mean_direction(maps: Floats) -> Floats:
 
 def _searchlight(
     members: Sequence["Member"], shared: Sequence[SharedFeatures], tests: GroupMaps
-) -> MapResults:
+) -> MapResults | None:
+    """None if no shared feature is the centre of a sphere."""
     draws = [np.asarray(np.load(Path(str(one.searchlight_dir), SEARCHLIGHT_DRAWS), "r")) for one in members]
     columns, described = (
         [_columns(one, shared) for one in members],
         [one.results.summary["searchlight"] for one in members],
     )
     mean = np.array([own[0, at] for own, at in zip(draws, columns, strict=True)], np.float64).mean(axis=0)
+    if np.isnan(mean).all():
+        return None
     results = MapResults()
     if tests.settings.permutations:
         results = tests.of_searchlights(draws, columns, described[0]["chance"])

@@ -5,12 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from nipype_pronto.analysis.independence import groups_in_several
 from nipype_pronto.analysis.sizing import Size
 from nipype_pronto.analysis.study import check_study
+from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError, listed, raise_problems
 from nipype_pronto.io.results.maps import entities
-from nipype_pronto.io.study.cells import ReadingLog, encode, name_key
+from nipype_pronto.io.study.cells import ReadingLog, encode, label_key, name_key
 from nipype_pronto.io.study.conditions import choose_rows, parse_conditions
+from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS
 from nipype_pronto.io.study.joining import read_sample_table
 from nipype_pronto.io.study.reading import Study
 from nipype_pronto.settings import TableSettings, pick
@@ -27,6 +32,10 @@ class Members:
     where: tuple[str, ...] = ()
     """The conditions on other columns, which apply to every member."""
     notes: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    """The values that the table has and --where leaves out."""
+    shared_groups: tuple[str, ...] = ()
+    """The values of --groups that several members have."""
 
     def __post_init__(self) -> None:
         if not 2 <= len(set(self.names)) == len(self.names) <= MOST_MEMBERS:
@@ -62,11 +71,30 @@ def list_members(by: str, options: Mapping[str, Any]) -> Members:
     rows, unknown = choose_rows(table, conditions, None, log).analysed, table.missing(column)
     if lines := [str(table.lines[row]) for row in rows if unknown[row]]:
         log.notes.append(f"Rows with no {table.header[column]} were left out: {listed(lines)}.")
-    names = encode([table.cells[column][row] for row in rows if not unknown[row]])[1]
+    cells, rows = np.array(table.cells[column], object), rows[~unknown[rows]]
+    codes, names = encode(cells[rows].tolist())
+    if column == table.find(*PARTICIPANT_COLUMNS):
+        _check_told_apart(cells[rows].tolist(), codes, by)
+    chosen = set(map(label_key, names))
+    excluded = tuple(name for name in encode(cells[~unknown].tolist())[1] if label_key(name) not in chosen)
+    shared = tuple(groups_in_several(table, column, rows.tolist(), settings.groups))
     # Several values for one column are alternatives, so these would let in other members' rows.
     settled = {one.text for one in conditions if one.column == column}
     where = tuple(text for text in settings.where if text not in settled)
-    return Members(table.header[column], names, where, tuple(log.notes))
+    return Members(table.header[column], names, where, tuple(log.notes), excluded, shared)
+
+
+def _check_told_apart(ids: Sequence[str], codes: Ints, by: str) -> None:
+    """Conditions compare numbers by value, so they would take `1.1` and `1.10` for one person."""
+    spellings: dict[int, set[str]] = {}
+    for code, name in zip(codes.tolist(), ids, strict=True):
+        spellings.setdefault(code, set()).add(name.casefold())
+    raise_problems(
+        f"--by {by} cannot tell {listed(sorted(own))} apart, as they are one number. If they are one person, "
+        "write them alike. If not, put a letter before each id."
+        for own in spellings.values()
+        if len(own) > 1
+    )
 
 
 def check_members(members: Members, options: dict[str, Any]) -> tuple[list[Study], Size]:

@@ -24,15 +24,14 @@ def summarise(folder: Path) -> str:
     lines += ["", _heading(results)] if lines else [_heading(results)]
     lines += _scores(results)
     if results["kind"] == "analysis":
-        lines += [*_covariates(results), *_others(results)]
+        lines += [*local_sentences(results), *_covariates(results), *_others(results)]
+        if shares := main_shares(results):
+            lines.append(f"Shares in the adaptive model: {shares}.")
     if results["kind"] == "group":
-        lines += group_sentences(results, results)
+        lines += [*group_sentences(results, results), *local_sentences(results)]
         if others := results["others"]:
             lines += [f"The rows outside {results['settings']['train_on']}:", *_scores(others)]
             lines += group_sentences(results, others)
-    lines += local_sentences(results)
-    if shares := main_shares(results):
-        lines.append(f"Shares in the adaptive model: {shares}.")
     if counts := {k: n for k, n in results.get("significant", {}).items() if not k.startswith("searchlight")}:
         lines += _significant(results, counts)
         distinct = results["shuffles"]["maps"]["distinct"] if "shuffles" in results else 0

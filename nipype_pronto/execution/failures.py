@@ -31,7 +31,8 @@ def node_error(name: str, traceback: str, log: Path) -> BaseException:
     if is_full and kind is not ProntoError:
         return disk_full_error(log.parent)
     if kind and is_ours:
-        return kind(message)
+        workflow = name.partition("[")[0].rpartition(".")[0]  # Such as one member's, in a group.
+        return kind(message + f"\nThis happened in {workflow}." * bool(workflow))
     if type_name.endswith("MemoryError"):
         detail = f" ({message})" if message else ""
         return ProntoError(

@@ -21,6 +21,7 @@ from nipype_pronto.io.store.records import check_kind, files_behind, load_origin
 from nipype_pronto.io.store.stamps import sample_files
 
 RECORDS = ("model", "region_scores", "sphere_scores")
+REMARKS = ("mesh", "notes", "command", "excluded", "shared_groups")
 
 
 def _for_each(desc: str, **metadata: Any) -> InputMultiObject:
@@ -37,6 +38,8 @@ class WriteGroupResultsInputSpec(InputSpec):
     mesh = existing_files("for clusters on a surface: a file per hemisphere")
     out_dir = Location(desc=OUT_DIR_HELP)
     notes = traits.List(traits.Str, desc="remarks on how the members were chosen, for the record")
+    excluded = traits.List(traits.Str, desc="those that were left out, for the record")
+    shared_groups = traits.List(traits.Str, desc="families or the like that several members share")
     command = traits.Str(desc="the command line, for the record")
 
 
@@ -109,9 +112,8 @@ class WriteGroupResults(Interface):
         check_inputs_stay(
             out_dir, inputs + [path for one in members for path in sample_files(one.record.study.modalities)]
         )
-        content = write_group(
-            given["by"], members, out_dir, given.get("mesh", ()), given.get("notes", ()), given.get("command")
-        )
+        remarks = {key: given[key] for key in REMARKS if key in given}
+        content = write_group(given["by"], members, out_dir, **remarks)
         return {
             "results_dir": str(out_dir),
             "results_file": str(out_dir / "results.json"),

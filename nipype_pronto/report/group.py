@@ -18,17 +18,19 @@ def member_figures(results: Results, writer: FigureWriter, others: bool = False)
     """Each member's tested score, in cross-validation or on its `others`, and the mean against chance."""
     summary = results.summary
     scored, (name, chance) = summary["others"] if others else summary, tested_score(summary["classes"])
+    interval = scored["score_intervals"].get(name, ())
     figures = writer.save(
         "other_members" if others else "members",
         "Each score on the other samples" if others else "Each score",
-        "Significance is that of each one's own test, uncorrected. The band is the mean's 95% interval.",
+        "Significance is that of each one's own test, uncorrected."
+        + " The band is the mean's 95% interval." * bool(interval),
         score_dots,
         SCORE_NAMES[name],
         [one["name"] for one in summary["members"]],
         [one["scores"].get(name) for one in scored["members"]],
         [one["score_pvalues"].get(name) for one in scored["members"]],
         chance,
-        scored["score_intervals"][name],
+        interval,
     )
     if summary["score_pvalues"] and not others:
         caption = "Each shuffle of the group takes one labelling from each analysis."

@@ -297,7 +297,7 @@ def end_with_report(
     if resources:
         report = resources.node(WriteReport, "write_report", "report", {})
         workflow.connect([(write, report, same("results_dir")), (report, outputnode, same("report"))])
-        if inputnode.inputs.trait("mesh"):
+        if "mesh" in inputnode.inputs.copyable_trait_names():
             workflow.connect(inputnode, "mesh", report, "mesh")
     workflow.connect(report if resources else write, "results_dir", outputnode, "results_dir")
 

@@ -91,6 +91,8 @@ def init_group_wf(
         "by": members.column,
         "names": list(members.names),
         "notes": list(members.notes),
+        "excluded": list(members.excluded),
+        "shared_groups": list(members.shared_groups),
         "command": command,
     }
     write = resources.node(WriteGroupResults, "write_group_results", "maps", about)

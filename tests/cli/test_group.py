@@ -15,6 +15,8 @@ from studies import EFFECT, SHAPE, command, make_study, run, save, volume
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces import WriteTable
 from nipype_pronto.io.saved import Results
+from nipype_pronto.report import write_report
+from nipype_pronto.report.text.methods import methods_paragraphs
 from nipype_pronto.workflows import init_classification_wf, init_group_wf, run_workflow
 
 
@@ -99,13 +101,68 @@ def test_members_in_their_own_spaces_get_scores_and_a_second_run_leaves_nothing_
     assert moved.map("weight").reshape(SHAPE, order="F")[EFFECT].min() > 1
 
 
-def test_people_in_several_members_leave_the_group_untested(tiny, tmp_path):
-    table = tiny.write(
-        tmp_path / "t.tsv", image=tiny.images, visit=np.arange(30) // 16, participant_id=np.arange(30) % 16
-    )
-    summary = run(table, tmp_path / "out", "--by", "visit", "--folds", 2).summary
-    assert summary["score_pvalues"] == {} and summary["significant"] == {}
+PEOPLE = np.arange(30) % 16
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (
+            {
+                "participant_id": [
+                    f"{'SUB' if row < 16 else 'sub'}-{row % 16}_ses-{row // 16}" for row in range(30)
+                ]
+            },
+            [],
+        ),
+        ({"family": PEOPLE}, ["--groups", "family"]),
+    ],
+)
+def test_people_in_several_members_leave_the_group_untested(tiny, tmp_path, columns, options):
+    table = tiny.write(tmp_path / "t.tsv", image=tiny.images, wave=np.arange(30) // 16, **columns)
+    results = run(table, tmp_path / "out", "--by", "wave", "--folds", 2, *options)
+    summary = results.summary
+    assert summary["score_pvalues"] == summary["significant"] == summary["score_intervals"] == {}
     assert "independent members" in summary["cautions"][0] and summary["members"][0]["score_pvalues"]
+    if options:
+        page = write_report(results.folder).read_text(encoding="utf-8")
+        assert 'class="failure"' not in page and "confidence interval" not in page
+
+
+def test_people_are_known_by_the_names_of_their_files(tiny, tmp_path):
+    def cautions(by, names):
+        images = [
+            shutil.copy(path, tmp_path / f"{name}.nii.gz")
+            for path, name in zip(tiny.images, names, strict=True)
+        ]
+        columns = {"image": images, "group": np.arange(30) % 2, by: np.arange(30) // 16}
+        pd.DataFrame(columns).to_csv(table := tmp_path / "t.csv", index=False)
+        return " ".join(
+            run(table, tmp_path / "out", "--by", by, "--folds", 2, permutations=0).summary["cautions"]
+        )
+
+    assert "sub-0, sub-1" in cautions("wave", [f"sub-{row % 16}_ses-{row // 16}" for row in range(30)])
+    assert "each visit has different people" in cautions("visit", range(30))
+    assert "independent" not in cautions("visit", [f"sub-{row}" for row in range(30)])
+
+
+def test_a_group_names_who_was_left_out_and_points_to_its_members(tmp_path, capsys):
+    study = make_study(tmp_path / "study", n=48)
+    table, out = study.write(site=np.array(list("abc"))[np.arange(48) // 16]), tmp_path / "out"
+    results = run(table, out, "--by", "site", "--where", "site!=b", "--folds", 2, "--adapt", permutations=0)
+    assert "left out “b” of “site”" in methods_paragraphs(results, False)[0]
+    for words in (["predict", out, table, "--out", tmp_path / "new"], ["compare", out, out / "by/c"]):
+        assert command(*words) == 2 and str(out / "by/a") in capsys.readouterr().err
+
+
+def test_ids_that_are_one_number_are_refused(tiny, tmp_path, capsys):
+    table = tiny.write(
+        tmp_path / "t.tsv", image=tiny.images, participant_id=np.repeat(["1.1", "1.10", "2"], 10)
+    )
+    assert (
+        command("run", table, "--target", "group", "--by", "participant_id", "--out", tmp_path / "out") == 2
+    )
+    assert "cannot tell 1.1, 1.10 apart" in capsys.readouterr().err.replace(" and ", ", ")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ With a penalty that does not depend on the labels, ridge's predictions are linea
 for each sphere and fold serves all the shuffles, which then cost only a matrix product.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,11 @@ from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.preprocessing.fold import prepare_fold
 from nipype_pronto.core.preprocessing.operations import FeatureOperations, KernelOperation, reads_labels
 from nipype_pronto.core.validation.folds import Folds
+from nipype_pronto.core.validation.scores import spread_limit
 
 VALUES_PER_BATCH = 2**19
 """So many fit in the processor's cache."""
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,18 @@ class FoldOperations:
         return values
 
 
+@dataclass(frozen=True)
+class Lean:
+    """How the folds' intercepts differ. Scores are corrected for it by the rule of `fold_offsets`."""
+
+    offsets: Floats
+    """(N, C, B): each sample's fold's intercept, less their mean."""
+    limit: Floats
+    """(B,), from `spread_limit`."""
+    targets: Floats
+    """(N, C, B): the targets less the offsets."""
+
+
 class BatchedRidge:
     """The balanced accuracy or the correlation of ridge in spheres, pooled over the folds."""
 
@@ -74,6 +89,7 @@ class BatchedRidge:
         targets = analysis.machine_targets(target).reshape(len(labels), analysis.contrasts, -1)
         self.targets = np.ascontiguousarray(targets.T, np.float32)
         """(N, C, B)."""
+        self.leans = [self._lean([own[0] for own in one]) for one in self.repeats]
 
     @staticmethod
     def applies(analysis: Analysis) -> bool:
@@ -86,13 +102,54 @@ class BatchedRidge:
     def score(self, modality: int, values: Floats, members: Ints) -> Floats:
         """(S, B) scores of spheres, whose (S, k) members are columns of the (N, width) values, or -1."""
         values = values.astype(np.float64)
-        return np.mean(
-            [self._repeat([own[modality] for own in one], values, members) for one in self.repeats], 0
-        )
+        scores = [
+            self._repeat([own[modality] for own in folds], lean, values, members)
+            for folds, lean in zip(self.repeats, self.leans, strict=True)
+        ]
+        return np.mean(scores, axis=0)
 
-    def _repeat(self, folds: list[FoldOperations], values: Floats, members: Ints) -> Floats:
+    def _lean(self, folds: list[FoldOperations]) -> Lean | None:
+        """None if all folds have one intercept, as where each has the same mix of classes."""
+        offsets = np.empty_like(self.targets)
+        for fold in folds:
+            offsets[fold.test] = self._centred_targets(fold.train)[1]
+        offsets -= offsets.mean(axis=0)
+        if np.abs(offsets).max() < ROUNDING:
+            return None
+        centred = self.targets - self.targets.mean(axis=0)
+        return Lean(offsets, spread_limit(centred.T, offsets.T), self.targets - offsets)
+
+    def _repeat(
+        self, folds: list[FoldOperations], lean: Lean | None, values: Floats, members: Ints
+    ) -> Floats:
+        n_samples, n_contrasts, n_draws = self.targets.shape
+        shape = (len(members), n_draws)
+        plain, levelled = np.zeros((2, 1 if self.samples.classes else 3, *shape))
+        totals, squares = np.zeros((n_contrasts, *shape)), np.zeros(shape)
+        for test, spheres, decisions, intercept in self._decisions(folds, values, members):
+            if lean:
+                predicted = decisions + intercept
+                totals[:, spheres] += predicted.sum(axis=1).swapaxes(0, 1)
+                squares[spheres] += np.einsum("stcb,stcb->sb", predicted, predicted)
+                levelled[:, spheres] += self._sums(predicted, -lean.offsets[test[0]], test, lean.targets)
+            plain[:, spheres] += self._sums(decisions, intercept, test, self.targets)
+        if not lean:
+            return self._score(plain, self.targets)
+        pulled = squares - np.sum(totals**2, axis=0) / n_samples < lean.limit
+        return np.where(pulled, self._score(levelled, lean.targets), self._score(plain, self.targets))
+
+    def _score(self, sums: Floats, targets: Floats) -> Floats:
+        if self.samples.classes:
+            return sums[0]
+        total, squares, products = sums
+        spread = squares - total**2 / len(targets) - 1e-12
+        return products * np.sqrt(reciprocal(spread * np.einsum("ncb,ncb->b", targets, targets)))
+
+    def _decisions(
+        self, folds: list[FoldOperations], values: Floats, members: Ints
+    ) -> Iterator[tuple[Ints, slice, Floats, Floats]]:
+        """A fold's t test rows, some spheres, their (S, t, C, B) decisions, and the intercept to add."""
         (n_spheres, size), (n_samples, n_contrasts, n_draws) = members.shape, self.targets.shape
-        sums = np.zeros((1 if self.samples.classes else 3, n_spheres, n_draws))
         for fold in folds:
             features, n = fold.features(values), len(fold.train)
             targets, intercept = self._centred_targets(fold.train)
@@ -101,19 +158,14 @@ class BatchedRidge:
             widest = max(min(size, n), len(fold.test)) * n_contrasts * n_draws
             step = max(1, VALUES_PER_BATCH // max(widest, 2 * size * n_samples))
             for start in range(0, n_spheres, step):
-                some = members[start : start + step]
+                some = members[spheres := slice(start, start + step)]
                 train, test = np.split(fold.spheres(features, some), [n], axis=2)
                 if size < n:
                     right = train.astype(np.float32) @ targets if products is None else products[some]
                     decisions = self._solve(train @ train.mT, test, n) @ right
                 else:
                     decisions = self._solve(train.mT @ train, train.mT @ test, n) @ targets
-                decisions = decisions.reshape(len(some), -1, n_contrasts, n_draws)
-                sums[:, start : start + step] += self._sums(decisions, intercept, fold.test)
-        if self.samples.classes:
-            return sums[0]
-        total, squares, products = sums
-        return products * np.sqrt(reciprocal(squares - total**2 / n_samples - 1e-12))
+                yield fold.test, spheres, decisions.reshape(len(some), -1, n_contrasts, n_draws), intercept
 
     def _solve(self, gram: Floats, right: Floats, n_samples: int) -> Floats:
         """The transpose of (gram + penalty)⁻¹ right, for each sphere. It changes `gram`."""
@@ -134,7 +186,7 @@ class BatchedRidge:
             means[:] = 0
         return targets.reshape(len(train), -1), means
 
-    def _sums(self, decisions: Floats, intercept: Floats, test: Ints) -> Floats:
+    def _sums(self, decisions: Floats, intercept: Floats, test: Ints, targets: Floats) -> Floats:
         """What the test rows add to the scores, from their (S, t, C, B) decisions, which it changes.
 
         For classes that is (S, B). For a number it is the (3, S, B) sums that a correlation is made of.
@@ -142,7 +194,7 @@ class BatchedRidge:
         if not self.samples.classes:
             predicted = np.add(decisions, intercept, out=decisions)[:, :, 0]
             squares = np.einsum("stb,stb->sb", predicted, predicted)
-            products = np.einsum("stb,tb->sb", predicted, self.targets[test, 0])
+            products = np.einsum("stb,tb->sb", predicted, targets[test, 0])
             return np.array([predicted.sum(axis=1), squares, products])
         credit = self.credit[test]
         if len(self.samples.classes) == 2:

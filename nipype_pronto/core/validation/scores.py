@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Floats, Ints, reciprocal
 
 LOWER_IS_BETTER = ("mae", "rmse")
 SCORE_RANGES = {"r2": (-np.inf, 1), "r": (-1, 1), "mae": (0, np.inf), "rmse": (0, np.inf)}
@@ -44,8 +44,16 @@ def fold_offsets(target: Floats, decisions: Floats, baselines: Floats, n_classes
     labels, spread, offsets = (
         one - one.mean(axis=2, keepdims=True) for one in (labels, decisions, baselines)
     )
-    sizes = np.sqrt(np.sum(labels**2, axis=(1, 2)) * np.sum(spread**2, axis=(1, 2)))
-    return offsets * (-np.sum(labels * offsets, axis=(1, 2)) > MOST_PULL * sizes)[:, None, None]
+    return offsets * (np.sum(spread**2, axis=(1, 2)) < spread_limit(labels, offsets))[:, None, None]
+
+
+def spread_limit(labels: Floats, offsets: Floats) -> Floats:
+    """(B,): the sum of squares of centred decision values below which the offsets' pull is strong.
+
+    Both arguments are (B, C, N), and centred.
+    """
+    pull = np.maximum(-np.sum(labels * offsets, axis=(1, 2), dtype=np.float64), 0)
+    return (pull / MOST_PULL) ** 2 * reciprocal(np.sum(labels**2, axis=(1, 2), dtype=np.float64))
 
 
 def compute_scores(

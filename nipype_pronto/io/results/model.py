@@ -100,6 +100,8 @@ def save_model(model: SavedModel, folder: Path) -> None:
 def load_model(results: str | Path) -> SavedModel:
     """Read the model of a results folder, or the model's own folder."""
     folder = Path(results) if (Path(results) / "model.json").exists() else Path(results) / MODEL_FOLDER
+    if not folder.exists() and (member := min(Path(results).glob(f"*/*/{MODEL_FOLDER}"), default=None)):
+        raise InputError(f"{results} holds several models. Give one of them, such as {member.parent}.")
     content = read_document(folder / "model.json")
     try:
         if content.pop("sha256") != _checksum(content, folder):

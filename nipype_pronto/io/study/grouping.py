@@ -26,6 +26,7 @@ SESSION_COLUMNS = ("session_id", "session", "ses", "sess", "sessions")
 SHORTEST_REST = 10.0
 """A gap of this many seconds ends a block. Shorter ones lie between the trials of one block."""
 MOST_WORDS = 12
+BIDS_PARTICIPANT = re.compile(r"(?<![^\W_])sub-[^\W_]+")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -114,7 +115,7 @@ def file_ids(paths: Sequence[str]) -> list[str]:
 
 def participants_in_names(paths: Sequence[str], log: ReadingLog) -> Ints | None:
     """The participants that BIDS file names show, if one has several files."""
-    matches = [re.search(r"(?<![^\W_])sub-[^\W_]+", Path(path).name) for path in paths]
+    matches = [BIDS_PARTICIPANT.search(Path(path).name) for path in paths]
     names = [match[0] for match in matches if match]
     if len(names) < len(paths) or len(set(names)) == len(set(paths)):
         return None

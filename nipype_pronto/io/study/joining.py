@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import isfile
 from pathlib import Path
 
 import numpy as np
@@ -207,10 +208,21 @@ def _merged(alike: Sequence[_Column]) -> _Column | None:
         if any(label_key(merged.cells[row]) != label_key(other.cells[row]) for row in compared):
             return None
         filled = merged.missing & ~other.missing
+        cells = list(merged.cells)
+        for row in np.flatnonzero(filled):
+            cells[row] = _as_seen_from(merged.origin.folder, other.cells[row], other.origin.folder)
         merged = replace(
             merged,
-            cells=tuple(np.where(filled, other.cells, merged.cells).tolist()),
+            cells=tuple(cells),
             numbers=np.where(filled, other.numbers, merged.numbers),
             missing=merged.missing & other.missing,
         )
     return merged
+
+
+def _as_seen_from(folder: Path, cell: str, own_folder: Path) -> str:
+    """The cell, as a whole path if it would name another file in that folder than beside its own table."""
+    name = cell.partition(",")[0]  # As in SPM's file.nii,1.
+    # Unlike Path.is_file, this does not fail on a text that is too long for a name.
+    is_path = folder != own_folder and any(map(isfile, (folder / name, own_folder / name)))
+    return str(own_folder.absolute() / cell) if is_path else cell

@@ -107,7 +107,8 @@ def locate_volumes(
             for path in paths:
                 first = first_row.setdefault((file_identity(path), volume or 0), row)
                 if first != row and distinct:
-                    line = origin.lines[first]
+                    if (line := origin.lines[first]) == origin.lines[row]:
+                        raise InputError(f"{path} matches several visits in --join. Add a session column.")
                     raise InputError(f"{path} is also the file of row {line}. Keep one of them.")
         except InputError as error:
             place = table.where(row, column) if per_row else table.name

@@ -38,12 +38,14 @@ def group_overview(summary: dict[str, Any]) -> dict[str, Any]:
     name, chance = tested_score(summary["classes"])
     target, count = summary["target"], len(summary["members"])
     p, value = summary["score_pvalues"].get(name), score(name, summary["scores"][name])
-    ends = " to ".join(score(name, end) for end in summary["score_intervals"][name])
+    ends = " to ".join(score(name, end) for end in summary["score_intervals"].get(name, ()))
     tiles = [
-        (f"Mean {score_words(name)}", value, f"95% interval {ends}"),
+        (f"Mean {score_words(name)}", value, ends and f"95% interval {ends}"),
         ("Chance level", score(name, chance) if chance else "0", "for a model that knows nothing"),
     ]
     first = f"Each of the {count} {member_noun(summary)} had a model of its own."
+    if excluded := summary["excluded"]:
+        first += f" {len(excluded):,} more in the table {'was' if len(excluded) == 1 else 'were'} left out."
     if p is not None:
         tiles.append(
             ("p-value", number(p), f"from {counted(summary['settings']['permutations'], 'shuffles')}")

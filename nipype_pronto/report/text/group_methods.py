@@ -14,6 +14,7 @@ from nipype_pronto.report.text.inference import tested_machine
 from nipype_pronto.report.text.local import score_words
 from nipype_pronto.report.text.names import counted, listed, quoted
 
+MOST_NAMED = 10
 NUMBER = re.compile(r"((?:(?<= )-)?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?)")
 
 
@@ -37,21 +38,27 @@ def for_each_member(results: Results, write: Callable[[Results], Iterable[str]])
 
 def _range(values: Iterable[str]) -> str:
     ordered = sorted(values, key=lambda text: float(text.replace(",", "")))
-    return "–".join(dict.fromkeys([ordered[0], ordered[-1]]))
+    ends = dict.fromkeys([ordered[0], ordered[-1]])
+    return f"[{', '.join(ends)}]" if len(ends) > 1 and ordered[0].startswith("-") else "–".join(ends)
 
 
 def members_sentence(summary: dict[str, Any]) -> str:
     """What opens the account of the members."""
+    excluded = summary["excluded"]
+    chosen = f"The analysis left out {quoted(excluded)} of “{summary['by']}”. " if excluded else ""
+    if len(excluded) > MOST_NAMED:
+        chosen = f"The analysis left out {len(excluded):,} values of “{summary['by']}”. "
     return (
-        f"Each of the {len(summary['members'])} {member_noun(summary)} was analysed separately, as follows; "
-        "a number that differed between them is given as a range."
+        f"{chosen}Each of the {len(summary['members'])} {member_noun(summary)} was analysed separately, "
+        "as follows; a number that differed between them is given as a range."
     )
 
 
 def group_methods(results: Results) -> Iterator[str]:
     """How the members' scores and maps were combined."""
     summary = results.summary
-    yield f"Scores were averaged over the {member_noun(summary)}, with Student's 95% confidence intervals."
+    intervals = ", with Student's 95% confidence intervals" * bool(summary["score_intervals"])
+    yield f"Scores were averaged over the {member_noun(summary)}{intervals}."
     stats = {record["stat"] for record in summary["maps"]}
     if summary["prevalence"]:
         yield from _score_tests(summary, stats)

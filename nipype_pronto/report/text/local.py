@@ -5,6 +5,7 @@ from typing import Any
 
 from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.core.local.searchlight import RELATIVE_RIDGE
+from nipype_pronto.core.validation.scores import MOST_PULL
 from nipype_pronto.report.text.citations import cite
 from nipype_pronto.report.text.names import SCORE_NAMES, correction_name, counted, listed, number, score
 
@@ -12,9 +13,10 @@ from nipype_pronto.report.text.names import SCORE_NAMES, correction_name, counte
 def local_sentences(summary: dict[str, Any]) -> Iterator[str]:
     """A sentence or two on the regions, and on the searchlight."""
     mean = "mean " * (summary["kind"] == "group")
+    within = f" within “{trained}”" if (trained := summary["settings"].get("train_on")) else ""
     if regions := summary.get("region_scores"):
         best, name, count = regions["best"], regions["score"], regions["n_significant"]
-        text = f"Of the {counted(regions['n_regions'], 'regions')} scored alone, "
+        text = f"Of the {counted(regions['n_regions'], 'regions')} scored alone{within}, "
         if count is not None:
             text += f"{count or 'none'} predicted better than chance after family-wise correction, and "
         p = f" (corrected p = {number(best['p_fwe'])})" if count is not None else ""
@@ -26,7 +28,7 @@ def local_sentences(summary: dict[str, Any]) -> Iterator[str]:
         yield text
     if light := summary.get("searchlight"):
         text = (
-            f"In the searchlight, the best of {counted(light['n_spheres'], 'spheres')} had a "
+            f"In the searchlight{within}, the best of {counted(light['n_spheres'], 'spheres')} had a "
             f"{mean}{score_words(light['score'])} of {score(light['score'], light['best'])}, which is too "
             "high as an estimate, since it is the best of many."
         )
@@ -41,14 +43,13 @@ def local_sentences(summary: dict[str, Any]) -> Iterator[str]:
 
 def local_tiles(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     """The counts of significant regions and spheres, where they were tested."""
-    tiles = []
+    tiles, within = [], f", within “{trained}”" if (trained := summary["settings"]["train_on"]) else ""
     if (regions := summary.get("region_scores")) and regions["n_significant"] is not None:
-        remark = f"of {regions['n_regions']:,}, after family-wise correction"
+        remark = f"of {regions['n_regions']:,}, after family-wise correction{within}"
         tiles.append(("Regions that predict alone", f"{regions['n_significant']:,}", remark))
     for stat in [stat for stat in summary["significant"] if stat.startswith("searchlight")][:1]:
-        tiles.append(
-            ("Significant spheres", f"{summary['significant'][stat]:,}", f"after {correction_name(stat)}")
-        )
+        remark = f"after {correction_name(stat)}{within}"
+        tiles.append(("Significant spheres", f"{summary['significant'][stat]:,}", remark))
     return tiles
 
 
@@ -77,8 +78,13 @@ def local_methods(summary: dict[str, Any], kinds: set[str]) -> Iterator[str]:
             yield f"There, the penalty was {times}the mean squared length of a centred training sample."
         if light["batched"] and settings["class_weight"] == "balanced":
             yield "In place of weights, each class's estimate was divided by its share in training."
+    parts = " or ".join(["region"] * bool(regions) + ["sphere"] * bool(light))
+    if parts:
+        yield (
+            f"In any {parts} where the folds' intercepts lowered the correlation of decision values and "
+            f"labels by more than {MOST_PULL}, they were replaced by their mean."
+        )
     if (tested := regions or light) and settings["permutations"]:
-        parts = " or ".join(["region"] * bool(regions) + ["sphere"] * bool(light))
         yield (
             f"The {score_words(tested['score'])} of each {parts} was compared with the highest of its kind "
             "under each of the same permutations, which controls the family-wise error "

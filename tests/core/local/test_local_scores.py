@@ -104,6 +104,24 @@ def test_operations_are_fitted_on_the_training_rows_of_each_sphere(normalise):
     assert list(results.maps) == ["searchlight"]
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_sites_that_differ_in_their_labels_do_not_hide_an_effect(n_classes, monkeypatch):
+    rng, sites = np.random.default_rng(0), np.arange(60) // 20
+    target = rng.normal(size=60) + sites
+    if n_classes:
+        target = np.argsort(np.argsort(target)) * n_classes // 60
+    X = rng.normal(size=(60, 30))
+    X[:, :8] += 0.6 * target[:, None]
+    samples = samples_of(target, not n_classes, folds=sites, fold_names=("a", "b", "c"))
+    analysis = analysis_of(X, samples, machine="ridge" if n_classes else "krr").with_options(permutations=4)
+    quick = scan(analysis, 3, structure := Structure(POINTS[:30], np.arange(30)))[1]
+    monkeypatch.setattr(BatchedRidge, "applies", lambda _: False)
+    _, one_by_one, folds = scan(analysis, 3, structure)
+    np.testing.assert_allclose(quick, one_by_one, atol=1e-5)
+    sphere = X[:, cdist(POINTS[[1]], POINTS[:30])[0] <= 3]
+    assert quick[0, 1] > loop(sphere, target, folds, default_ridge(n_classes)) + 0.05
+
+
 def test_another_machine_is_fitted_sphere_by_sphere():
     X, samples = study(2)
     analysis = analysis_of(X[:, :12], samples, machine="svm", cost=0.5).with_options(permutations=0, folds=3)

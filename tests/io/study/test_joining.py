@@ -147,3 +147,12 @@ def test_a_saved_model_predicts_joined_tables_of_codes(tmp_path, monkeypatch):
     workflow = init_prediction_wf(model="model", table="people.csv", join=["more.csv"], out_dir="new")
     assert run_workflow(workflow, work_dir=tmp_path / "work")["predict"].scores["accuracy"] == 1
     assert Results(tmp_path / "new").table("predictions")["observed"] == ["control", "patient"] * 3
+
+
+def test_a_path_that_fills_a_gap_is_read_beside_its_own_table(tmp_path):
+    for folder, rows in (("a", "p1,s1.nii,x\np2,,\n"), ("b", "p2,s2.nii,y\n")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "t.csv").write_text("participant_id,image,group\n" + rows)
+        (tmp_path / folder / "s2.nii").touch()
+    table = read_sample_table(tmp_path / "a/t.csv", TableSettings(join=(str(tmp_path / "b/t.csv"),)))
+    assert table.cells[1:] == (("s1.nii", str(tmp_path / "b/s2.nii")), ("x", "y"))
