@@ -13,6 +13,8 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            docstring_options:
+              warn_unknown_params: false  # An Interface lists its inputs as parameters.
             show_root_heading: true
             show_source: false
             show_bases: false

@@ -340,7 +340,7 @@ def all_pairs(factors):
     return [pair for one, other in combinations(by_factor, 2) for pair in product(one, other)]
 
 
-def draw_cells(seed=0, factors=FACTORS):
+def draw_cells(seed=0, factors=FACTORS, affordable=AFFORDABLE):
     """Yield cells until every pair of levels that can meet has met."""
     rng, pairs = np.random.default_rng(seed), all_pairs(factors)
     unmet = set(pairs)
@@ -350,7 +350,7 @@ def draw_cells(seed=0, factors=FACTORS):
         for name in rng.permutation([name for name in factors if name not in dict(pairs[index])]).tolist():
             rivals = [cell | {name: factors[name][at]} for at in rng.permutation(len(factors[name]))]
             rivals.sort(key=lambda one: -len(pairs_of(one) & unmet))
-            limit = max(AFFORDABLE, cost(cell))
+            limit = max(affordable, cost(cell))
             fitting = (one for one in rivals if one == cell or (cost(one) <= limit and is_possible(one)))
             cell = next(fitting, cell)
         unmet -= pairs_of(cell)

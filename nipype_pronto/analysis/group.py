@@ -230,12 +230,14 @@ def _quality_notes(quality: dict[str, Any]) -> list[str]:
 
 
 def _merged(names: Sequence[str], remarks: Sequence[Sequence[str]]) -> list[str]:
-    """Each of the members' remarks once. One that is not about all of them says whom it is about."""
+    """Each of the members' remarks once, with whom it is about."""
     about: dict[str, list[str]] = {}
     for name, own in zip(names, remarks, strict=True):
         for remark in dict.fromkeys(own):
             about.setdefault(remark, []).append(name)
-    return [("" if len(who) == len(names) else f"{listed(who, 5)}: ") + text for text, who in about.items()]
+    return [
+        f"{'In each' if len(who) == len(names) else listed(who, 5)}: {text}" for text, who in about.items()
+    ]
 
 
 def _remove_members_reports(out_dir: Path) -> None:

@@ -70,7 +70,7 @@ def test_the_results_folder(tiny, tmp_path, capsys):
         tiny.table, tmp_path / "out", "--mask", save(inside, tmp_path / "mask.nii.gz"), permutations=199
     )
     summary, predictions = results.summary, results.table("predictions")
-    assert (summary["format_version"], summary["n_samples"], summary["n_features"]) == (3, 30, inside.sum())
+    assert (summary["format_version"], summary["n_samples"], summary["n_features"]) == (4, 30, inside.sum())
     assert summary["classes"] == ["patient", "control"] and summary["score_pvalues"]["auc"] == 1 / 200
     assert predictions["participant_id"] == tiny.columns["participant_id"]
     assert predictions["observed"] == list(tiny.columns["group"])

@@ -113,7 +113,8 @@ def kernel_picture(kernel: Floats, order: Ints) -> Floats:
 def association(samples: Samples, covariate: Covariate) -> tuple[float, float]:
     """How closely a covariate tracks the target: their canonical correlation, and a chi-squared p-value.
 
-    The p-value counts each participant once, since repeated scans add little evidence.
+    The correlation has a sign only between two numbers. The p-value counts each participant once, since
+    repeated scans add little evidence.
     """
     from scipy.special import chdtrc
 
@@ -128,4 +129,6 @@ def association(samples: Samples, covariate: Covariate) -> tuple[float, float]:
     correlations = np.linalg.svd(first.T @ second, compute_uv=False)
     independent = len(samples) if samples.participants is None else len(np.unique(samples.participants))
     statistic = independent * np.sum(correlations**2)
+    if not (samples.classes or covariate.levels):
+        correlations *= np.sign(covariate.values[:, 0] @ (samples.target - samples.target.mean()))
     return float(correlations[0]), float(chdtrc(first.shape[1] * second.shape[1], statistic))

@@ -92,7 +92,8 @@ def _names_beside(path: str | Path, codes: Ints) -> tuple[dict[int, str], list[s
         fault = "does not give a code and a name for each region"
     else:
         present = set(np.unique(codes).tolist()) - {0}
-        if 2 * len(present & names.keys()) >= len(present):
+        # A read-me's numbered list can look like a few names.
+        if Path(path).suffix != ".txt" or 2 * len(present & names.keys()) >= len(present):
             return names, []
         fault = f"names only {len(present & names.keys())} of its {len(present)} regions"
     return {}, [

@@ -135,5 +135,6 @@ def overlay_figure(
             bar, colours = figure.add_subplot(parts[1, 3]), ListedColormap(bar_colours(overlay.is_p_value))
             figure.colorbar(ScalarMappable(Normalize(-1, 1), colours), bar)
             bar.set_yticks(list(overlay.ticks), list(overlay.ticks.values()), size=9)
+            bar.set_ylim(-1 if overlay.scaled.min() < 0 else 0, 1)
             bar.tick_params(colors="white")
     return figure

@@ -113,9 +113,9 @@ def cohort_methods(summary: dict[str, Any]) -> Iterator[str]:
     if tests := sum(not one["reason"] for one in gaps["comparisons"]):
         terms = listed(["the group", target, "its square", *(f"“{name}”" for name in gaps["covariates"])])
         yield (
-            f"Groups of “{others['column']}” were compared two at a time, within the range of {target} that "
-            f"both covered, by regressing the gap on {terms}. For this the folds' models were shifted to "
-            "one mean prediction for the other samples."
+            f"The levels of “{others['column']}” were compared two at a time, within the range of {target} "
+            f"that both covered, by regressing the gap on {terms}. For this the folds' models were shifted "
+            "to one mean prediction for the other samples."
         )
         yield (
             "The two-sided t test used a bias-reduced standard error that is robust to unequal variances "

@@ -5,6 +5,7 @@ from typing import Any
 
 from nipype_pronto.core.inference.corrections import LEVEL
 from nipype_pronto.core.preprocessing.site_scales import UNSEEN_SITES
+from nipype_pronto.io.study.cells import name_key
 from nipype_pronto.report.text.citations import cite
 from nipype_pronto.report.text.names import SCORE_NAMES, listed, number, quoted, score
 
@@ -26,7 +27,13 @@ def best_baseline(summary: dict[str, Any]) -> str:
         f"On the same folds, the {name} of {baseline_name(best)} was {score(lead, best['scores'][lead])}, "
         f"against the model's {score(lead, own)}."
     )
+    if removed := [name for name in best["covariates"] if name_key(name) in _removed(summary)]:
+        return f"{text} The model had to do without {listed(removed)}, which was removed from the features."
     return text + " So the model does no better than that." * (best["scores"][lead] >= own)
+
+
+def _removed(summary: dict[str, Any]) -> set[str]:
+    return set(map(name_key, summary["settings"]["confounds"]))
 
 
 def tracking_covariates(summary: dict[str, Any]) -> Iterator[str]:

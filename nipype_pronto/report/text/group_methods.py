@@ -25,6 +25,8 @@ def for_each_member(results: Results, write: Callable[[Results], Iterable[str]])
         # The rows that were chosen and left out are told for the group as a whole.
         member.summary["settings"]["where"] = results.summary["settings"]["where"]
         member.summary["left_out"] = results.summary["left_out"]
+        if member.summary["design"]["participants"] == 1:
+            member.summary["design"]["participants"] = None
         for sentence in write(member):
             pieces = NUMBER.split(sentence)
             variants.setdefault(tuple(pieces[::2]), {})[name] = pieces[1::2]
@@ -112,7 +114,7 @@ def _map_tests(results: Results, stats: set[str]) -> Iterator[str]:
         )
     if stats & {"p_cluster", "searchlight_p_cluster"}:
         yield (
-            f"Clusters of neighbouring features with z of one sign beyond {ClusterTest.threshold} were "
+            f"Clusters of neighbouring features with z of one sign beyond ±{ClusterTest.threshold} were "
             f"tested by their mass, against the largest of each null map {cite('bullmore1999')}."
         )
     if stats & {"p_tfce", "searchlight_p_tfce"}:

@@ -64,7 +64,8 @@ def map_methods(results: Results) -> Iterator[str]:
                 f"|z| = {TFCETest.threshold:g}, and was corrected by the largest score in each permutation."
             )
         if "association_t" in stats:
-            covariates = list(dict.fromkeys([*settings["confounds"], *settings["ipw"]]))
+            named = [*settings["confounds"], *settings["ipw"], settings["harmonise"]]
+            covariates = list(dict.fromkeys(filter(None, named)))
             adjusted = f"adjusted for {quoted(covariates)}, " if covariates else ""
             yield (
                 "Each feature's own association with the labels was tested by a t statistic that allows for "

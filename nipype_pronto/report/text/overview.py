@@ -58,6 +58,8 @@ def overview(results: Results, found: Predictions | None, intervals: dict[str, I
 
 def _headline(summary: dict[str, Any], value: float | None, p: float | None) -> str:
     subject = f"“{summary['target']}”"
+    if trained := summary["settings"].get("train_on"):
+        subject += f" within “{trained}”"
     if p is None:
         return f"The prediction of {subject} was not tested against chance."
     if p > LEVEL:
@@ -77,7 +79,8 @@ def _scores(summary: dict[str, Any], found: Predictions) -> str:
             f"{where}, the accuracy was {shown['accuracy']}. Balanced accuracy needs samples of every class."
         )
     if found.classes:
-        return f"{where}, the model was right for {shown['balanced_accuracy']} of each class, on average."
+        share = shown["balanced_accuracy"]
+        return f"{where}, the model was right {share} of the time, with each class given equal weight."
     guess = number(np.mean(np.abs(found.target - found.target.mean())))
     return (
         f"{where}, the model had an R2 (the share of variance explained) of {shown['r2']}, and its "

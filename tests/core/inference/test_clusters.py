@@ -80,7 +80,7 @@ def test_every_machine_finds_both_planted_clusters(settings):
     assert 2 * np.sum(found & (truth != 0)) / (found.sum() + 54) > 0.85
     assert sorted(np.sign(one["peak_z"]) for one in result.summary["clusters"]) == [-1, 1]
     assert sum(one["size"] for one in result.summary["clusters"]) == found.sum()
-    chooses = settings.get("machine") in ("krr", "gpr", "gpc") or "machine" not in settings
+    chooses = settings.get("machine") in ("krr", "ridge", "gpr", "gpc") or "machine" not in settings
     assert bool(result.summary["tested"]["machine"]) == chooses
 
 

@@ -33,7 +33,7 @@ def test_every_option_is_in_the_sweep():
 
 @pytest.fixture(scope="module")
 def quick_cells():
-    return list(islice((cell for cell in sweep.draw_cells(seed=1) if sweep.cost(cell) <= 30), 4))
+    return list(islice((cell for cell in sweep.draw_cells(1, affordable=30) if sweep.cost(cell) <= 30), 3))
 
 
 @pytest.mark.parametrize("number", range(3))

@@ -269,7 +269,7 @@ def test_it_stands_in_for_its_base(base):
 
 
 def test_other_machines_and_ratios_are_refused():
-    with pytest.raises(InputError, match="svm, krr or svr"):
+    with pytest.raises(InputError, match="svm, ridge, krr or svr"):
         build_machine(ModelSettings(machine="gpr", mkl=1.0))
     with pytest.raises(InputError, match="between 0 and 1"):
         MKL(SVM(), 1.5)
