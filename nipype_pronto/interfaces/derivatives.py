@@ -31,7 +31,7 @@ class WriteTable(Interface):
     ----------
     folder : path
         fMRIPrep's output, or a folder with SPM.mat files in or below it.
-    task, space, entities, participants, model_folder
+    task, space, entities, participants, model_folder : str or list of str
         Which runs or models to list.
     bids : path
         The raw data set, if it is not in a usual place.

@@ -108,3 +108,11 @@ def test_a_harmonised_model_predicts_known_and_new_sites_as_its_fold_did(tmp_pat
     np.testing.assert_allclose(decisions(new), decisions(whole)[test], atol=1e-4)
     for results in (whole, new):
         assert [note[-3:] for note in results.summary["notes"] if "did not see" in note] == [" c.", " d."]
+
+
+def test_a_covariate_that_falls_with_the_target_has_a_negative_correlation(tiny, tmp_path):
+    score, dose = np.arange(30.0), np.random.default_rng(0).normal(size=30) - np.arange(30) / 10
+    table = tiny.write(tmp_path / "t.tsv", image=tiny.images, score=score, dose=dose)
+    options = ["--machine", "krr", "--confounds", "dose"]
+    results = run(table, tmp_path / "out", *options, target="score", permutations=0)
+    assert results.summary["quality"]["confounds"][0]["r"] == pytest.approx(np.corrcoef(score, dose)[0, 1])
