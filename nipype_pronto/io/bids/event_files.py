@@ -9,7 +9,7 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import combine
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.bids.timing import Timing
-from nipype_pronto.io.study.cells import Table, encode, listing
+from nipype_pronto.io.study.cells import NUMBER, Table, encode, listing
 from nipype_pronto.io.study.class_names import renamed
 from nipype_pronto.io.study.missing import blank_codes
 from nipype_pronto.io.study.roles import EventColumn, Request
@@ -57,6 +57,11 @@ def read_events(path: str, timing: Timing, columns: Sequence[EventColumn], reque
     Events
     """
     table = read_table(path, ["onset"])
+    if len(table.header) == 3 and all(map(NUMBER.fullmatch, table.header)):
+        raise InputError(
+            f"{path} has three columns and no header, as FSL's timing files do. Put all of a run's events in "
+            "one table with the columns onset, duration and trial_type."
+        )
     raise_problems(
         table.lacks(one.name, f"{one.option}, nor has the table of runs")
         for one in columns

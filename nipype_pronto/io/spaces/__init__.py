@@ -105,7 +105,7 @@ def open_space(modality: ModalitySource) -> Space:
         raise_problems(problems or [f"{modality.name} has no files."])
     if source.connectome:
         check_time_axis(modality.sources[:FIRST_SAMPLES])
-    space.check_samples([one.paths[0] for one in modality.sources[:FIRST_SAMPLES]])
+    space.check_samples([one.addresses[0] for one in modality.sources[:FIRST_SAMPLES]])
     return space
 
 

@@ -15,23 +15,24 @@ from nipype_pronto.io.spaces.base import NamedArray, Reader, Space, Values, pick
 from nipype_pronto.io.spaces.cifti import PARCEL_MATRIX, read_parcel_matrix
 from nipype_pronto.io.spaces.columns import read_named, write_named
 from nipype_pronto.io.spaces.matlab import read_matlab_array
-from nipype_pronto.io.spaces.matrices import edges, is_symmetric, stack_axis, undirected_edges
+from nipype_pronto.io.spaces.matrices import edges, is_edge_list, is_symmetric, stack_axis, undirected_edges
 from nipype_pronto.io.spaces.mesh import Mesh
 from nipype_pronto.io.spaces.series import time_axis
 from nipype_pronto.io.spaces.text_array import read_text_array
-from nipype_pronto.io.study.sources import SampleFile
+from nipype_pronto.io.study.sources import SampleFile, split_variable
 
 SAVE_NPY = "Save one plain array of numbers with numpy.save. If the file is cut short, copy it again."
 
 
 def _read_file(path: str) -> NamedArray:
     """All that a file holds, in its own number type and without axes of length 1."""
-    if path.lower().endswith(".npy"):
+    file, variable = split_variable(path)
+    if file.lower().endswith(".mat"):
+        held = read_matlab_array(file, variable)
+    elif path.lower().endswith(".npy"):
         with reading(path, "an array of numbers", SAVE_NPY):
             # Mapping checks the length before allocating, and leaves a large stack on disk.
             held = NamedArray(np.asarray(np.lib.format.open_memmap(path, "r")))
-    elif path.lower().endswith(".mat"):
-        held = read_matlab_array(path)
     elif path.lower().endswith(PARCEL_MATRIX):
         held = read_parcel_matrix(path)
     else:
@@ -53,9 +54,9 @@ def read_array(path: str) -> tuple[Values, tuple[str, ...]]:
 def _read_stack(path: str) -> tuple[Values, tuple[str, ...]]:
     """The same for a file with a sample for each row of the table. Its first axis then counts those."""
     held = _read_file(path)
-    axis = stack_axis(held.values, path)
+    axis = stack_axis(held.values, path) if held.stack_axis is None else held.stack_axis
     if axis is None:
-        axis = -1 if held.values.ndim > 2 and path.lower().endswith(".mat") else 0
+        axis = -1 if held.values.ndim > 2 and split_variable(path)[0].lower().endswith(".mat") else 0
     stack = np.moveaxis(held.values, axis, 0)
     stack = stack[:, None] if stack.ndim == 1 else stack
     return stack, _column_names(held.labels, stack)
@@ -86,7 +87,18 @@ class ArraySpace(Space):
 
     kind = "array"
     formats = "arrays as .npy, .mat, .pconn.nii or text"
-    endings = (".npy", ".mat", ".txt", ".csv", ".tsv", ".1d", PARCEL_MATRIX)
+    endings = (
+        ".npy",
+        ".mat",
+        ".txt",
+        ".csv",
+        ".tsv",
+        ".1d",
+        ".netcc",
+        ".edge",
+        "fdt_network_matrix",
+        PARCEL_MATRIX,
+    )
 
     @property
     def size(self) -> int:
@@ -101,6 +113,10 @@ class ArraySpace(Space):
         return [" x ".join(axis[at] for axis, at in zip(axes, place, strict=True)) for place in places]
 
     @classmethod
+    def claims(cls, path: str) -> bool:
+        return super().claims(split_variable(path)[0])
+
+    @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         array, labels = read_array(single_path(paths))
         return cls(array.shape, undirected_edges(array) is not None, labels)
@@ -108,8 +124,8 @@ class ArraySpace(Space):
     @classmethod
     def from_source(cls, source: SampleFile) -> Self:
         if source.volumes is None:
-            return cls.from_files(source.paths)
-        stack, labels = _read_stack(single_path(source.paths))
+            return cls.from_files(source.addresses)
+        stack, labels = _read_stack(single_path(source.addresses))
         first = stack[min(source.volumes[0], len(stack) - 1)]
         return cls(first.shape, undirected_edges(first) is not None, labels)
 
@@ -127,7 +143,7 @@ class ArraySpace(Space):
     def reading_notes(self, source: SampleFile) -> tuple[str, ...]:
         if source.connectome:
             return ()
-        held, path = _read_file(source.paths[0]), source.paths[0]
+        held, path = _read_file(source.addresses[0]), source.addresses[0]
         if self.symmetric and source.volumes is None and not is_symmetric(held.values):
             return (*held.notes, f"Files such as {path} fill one triangle, and were read as symmetric.")
         return held.notes
@@ -148,6 +164,11 @@ class ArraySpace(Space):
             with suppress(InputError):  # It is listed later, with all other problems.
                 arrays[path] = read_array(path)[0]
         arrays = {path: array for path, array in arrays.items() if array.ndim == 2}
+        if arrays and all(map(is_edge_list, arrays.values())):
+            raise InputError(
+                f"{next(iter(arrays))} looks like a list of edges, with two nodes and a weight in each row. "
+                "Save each sample as a square matrix. If every cell is a feature, save each array as one row."
+            )
         if len(arrays) > 1 and (axis := time_axis(list(arrays.values()))) is not None:
             path, array = next(iter(arrays.items()))
             raise InputError(
@@ -182,7 +203,7 @@ class ArraySpace(Space):
     def open(self, source: SampleFile) -> Reader:
         if source.volumes is None:
             return super().open(source)
-        stack, labels = _read_stack(path := single_path(source.paths))
+        stack, labels = _read_stack(path := single_path(source.addresses))
         self._check_layout(path, stack.shape[1:], labels)
         wanted = set(source.volumes)
 

@@ -45,6 +45,8 @@ class NamedArray:
     """The names of a sample's columns, if the file has them."""
     notes: tuple[str, ...] = ()
     """Any choice that was made in reading it."""
+    stack_axis: int | None = None
+    """The axis that counts its matrices, if the file tells, as a cell array does."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,7 @@ class Space(ABC):
     @classmethod
     def from_source(cls, source: SampleFile) -> Self:
         """The space of a file's samples. Override it where a stack cannot be told from one sample."""
-        return cls.from_files(source.paths)
+        return cls.from_files(source.addresses)
 
     @classmethod
     def claims(cls, path: str) -> bool:
@@ -212,7 +214,7 @@ class Space(ABC):
         for path in source.paths:
             with reading(path):
                 Path(path).stat()
-        return Reader(source, lambda positions: [pick(self.load(source.paths), positions)])
+        return Reader(source, lambda positions: [pick(self.load(source.addresses), positions)])
 
     def check_samples(self, paths: Sequence[str]) -> None:
         """Raise if the values in a study's first few files cannot be features, as in a time series."""
@@ -275,5 +277,8 @@ def only_volume(volumes: Values, path: str) -> Values:
 def single_path(paths: Sequence[str]) -> str:
     """The file of a format that has no hemispheres."""
     if len(paths) != 1:
-        raise InputError(f"{' and '.join(paths)} are given as hemispheres, but one whole file is expected.")
+        raise InputError(
+            f"{' and '.join(paths)} are given as hemispheres, but one whole file is expected. If they hold "
+            "values on a surface, save them as GIFTI, or as .mgh with mri_surf2surf --noreshape."
+        )
     return paths[0]

@@ -68,11 +68,12 @@ class ChannelSpace(Space):
     @classmethod
     def from_files(cls, paths: Sequence[str]) -> Self:
         recording = read_recording(single_path(paths))
-        types = {name: kind for name, kind in recording.types.items() if kind in BRAIN_TYPES}
+        types = recording.brain_types
         if not types:
             raise InputError(
                 f"{paths[0]} has only channels of type {listed(sorted(set(recording.types.values())))}, "
-                f"where one of {listed(BRAIN_TYPES)} is expected. Use MNE's set_channel_types."
+                f"where one of {listed(BRAIN_TYPES)} is expected, under a name that is not like EOG or EMG. "
+                "Use MNE's set_channel_types or rename_channels."
             )
         times = recording.times.astype(float).round(6) + 0.0  # Files hold single precision, and -0 is 0.
         sensors = [one for one in recording.info["chs"] if one["ch_name"] in types]
@@ -95,8 +96,13 @@ class ChannelSpace(Space):
         return channel_links(indices, self.shape, np.array(self.neighbours, np.intp).reshape(-1, 2))
 
     def reading_notes(self, source: SampleFile) -> tuple[str, ...]:
-        types, notes = read_recording(source.paths[0]).types, []
-        if others := [f"{name} ({kind})" for name, kind in types.items() if kind not in BRAIN_TYPES]:
+        recording, notes = read_recording(source.paths[0]), []
+        kept = {*recording.brain_types, *self.channels}
+        if others := [
+            f"{name} ({'by its name' if kind in BRAIN_TYPES else kind})"
+            for name, kind in recording.types.items()
+            if name not in kept
+        ]:
             notes.append(
                 f"{len(others)} channel(s) do not record the brain, and were left out: {listed(others, 8)}."
             )

@@ -85,7 +85,7 @@ def _edges(space: Space, source: SampleFile) -> Floats:
 def _read_series(source: SampleFile) -> tuple[Floats, tuple[str, ...]]:
     """(time points, parcels) without the censored time points, and any names of the parcels."""
     series: Floats
-    path = single_path(source.paths)
+    path = single_path(source.addresses)
     if path.lower().endswith(PARCEL_SERIES):
         cifti = CiftiSpace.from_files([path])
         series, names = cifti.load([path]).astype(np.float64), tuple(map(str, cifti.axis.name))

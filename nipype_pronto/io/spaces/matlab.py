@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from nipype_pronto.io.spaces.matrices import undirected_edges
 NAME_VARIABLES = re.compile(r"name|label|roi|region|parcel|node", re.IGNORECASE)
 DSI_STUDIO_TEXTS = ("name", "atlas", "report")
 """DSI Studio saves these as bytes."""
+HEADER_BYTES = 128
+AFFINE_ROWS = 4
 
 
 def read_matlab_variables(path: str, **options: bool) -> dict[str, Any]:
@@ -25,13 +28,16 @@ def read_matlab_variables(path: str, **options: bool) -> dict[str, Any]:
     return {name: value for name, value in loadmat(path, **options).items() if not name.startswith("__")}
 
 
-def read_matlab_array(path: str) -> NamedArray:
-    """Read the only array of numbers in a .mat file of any version, or else its only connectivity matrix.
+def read_matlab_array(path: str, variable: str | None = None) -> NamedArray:
+    """Read an array of numbers from a .mat file of any version.
 
     Parameters
     ----------
     path
         The file. The fields of its structures count as variables.
+    variable
+        The one to read, such as `fc` or `results.fc`. By default it is the only array, or else the only
+        connectivity matrix.
 
     Returns
     -------
@@ -42,6 +48,7 @@ def read_matlab_array(path: str) -> NamedArray:
 
     # Its warnings are about variables that hold objects, which are of no use here.
     with reading(path, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
+        _refuse_text(path)
         variables = dict(_variables(read_mat(path)))
         texts = {name: lines for name, value in variables.items() if (lines := _as_names(name, value))}
         arrays = {
@@ -49,15 +56,44 @@ def read_matlab_array(path: str) -> NamedArray:
             for name, value in variables.items()
             if name not in texts and (array := _as_array(value)) is not None
         }
-    if "Z" in arrays and {"names", "names2"} <= texts.keys():
+    if {"D.Fsample", "D.Nsamples"} <= variables.keys():
+        raise InputError(
+            f"{path} is the header of an SPM M/EEG dataset, which is not read. Turn it into images with "
+            "SPM's Convert2Images."
+        )
+    if variable is not None and variable not in arrays:
+        raise InputError(
+            f"{path} has no array of numbers called {variable!r}. Its arrays are: "
+            f"{listed(list(arrays)) or '(none)'}."
+        )
+    if "Z" in arrays and variable in (None, "Z") and {"names", "names2"} <= texts.keys():
         return _conn_matrix(arrays["Z"], texts["names"], texts["names2"], path)
-    chosen = _choose(arrays, list(variables), path)
+    chosen = variable or _choose(arrays, list(variables), path)
     array = arrays[chosen]
     # Of a stack of matrices, the middle axis counts regions whichever way it is stacked.
     regions = array.shape[min(1, array.ndim - 1)]
-    lists = {lines for name, lines in texts.items() if len(lines) == regions and NAME_VARIABLES.search(name)}
-    notes = (f"Of the variables in files such as {path}, {chosen} was used.",) * (len(arrays) > 1)
-    return NamedArray(array, lists.pop() if len(lists) == 1 else (), notes)
+    # Names that repeat are those of the regions' networks or lobes.
+    lists = {
+        lines
+        for name, lines in texts.items()
+        if len(lines) == len(set(lines)) == regions and NAME_VARIABLES.search(name)
+    }
+    notes = (f"Of the variables in files such as {path}, {chosen} was used.",) * (
+        len(arrays) > 1 and variable is None
+    )
+    cells = isinstance(variables[chosen], list) and len(array) > 1
+    return NamedArray(array, lists.pop() if len(lists) == 1 else (), notes, 0 if cells else None)
+
+
+def _refuse_text(path: str) -> None:
+    """Every binary version has a zero byte in its header."""
+    with Path(path).open("rb") as file:
+        start = file.read(HEADER_BYTES)
+    if start and start.isascii() and b"\0" not in start and not start.startswith(b"MATLAB"):
+        raise InputError(
+            f"{path} is text, as from Octave's save or MATLAB's save -ascii. Save it with -v7, or end its "
+            "name in .txt if it holds one array."
+        )
 
 
 def _variables(structure: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -98,20 +134,22 @@ def _choose(arrays: dict[str, Values], variables: list[str], path: str) -> str:
             f"{path} holds no array of numbers, among the variables {listed(variables) or '(none)'}. "
             "Save a plain array, as with save(file, 'matrix'); convert a table with table2array."
         )
-    largest = max(array.size for array in arrays.values())
-    # A small square that is not symmetric, such as an affine, is no connectivity matrix.
+    largest = max(arrays.values(), key=np.size)
+    # A smaller square is no connectivity matrix if it is not symmetric, or could be an affine.
     matrices = [
         name
         for name, array in arrays.items()
         if array.ndim in (2, 3)
         and array.shape[1] in (array.shape[0], *array.shape[2:])
-        and (array.size == largest or array.ndim == 3 or undirected_edges(array) is not None)
+        and (array.size == largest.size or array.ndim == 3 or undirected_edges(array) is not None)
+        and (array.shape[1] > AFFINE_ROWS or array.shape[1] in largest.shape)
     ]
     if len(candidates := matrices or list(arrays)) > 1:
         shapes = [f"{name} ({' x '.join(map(str, arrays[name].shape))})" for name in candidates]
         raise InputError(
             f"{path} holds {len(candidates)} arrays that could be the sample: {listed(shapes)}. "
-            f"Save just one in each file, as with save(file, '{candidates[0].split('.')[0]}')."
+            f"Name one after the path in the table or in --image, as in {Path(path).name}:{candidates[0]}, "
+            "or save just one in each file."
         )
     return candidates[0]
 

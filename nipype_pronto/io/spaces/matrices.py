@@ -9,6 +9,8 @@ from nipype_pronto.core.arrays import Ints
 from nipype_pronto.errors import InputError
 
 ROUNDING = 1e-5
+FEWEST_LISTED = 10
+"""Fewer pairs of counts than this may be in order by chance."""
 
 
 @lru_cache(maxsize=8)
@@ -50,6 +52,15 @@ def undirected_edges(array: NDArray) -> NDArray | None:
         if not np.nan_to_num(other).any():
             return filled
     return None
+
+
+def is_edge_list(array: NDArray) -> bool:
+    """Whether each row of a 2-D array is two nodes and a weight. Such a row need not be one edge in all."""
+    pairs = array[:, :2]
+    if array.shape[1] != 3 or len(array) < FEWEST_LISTED or not np.array_equal(pairs, np.abs(pairs).round()):
+        return False
+    in_order = any(np.array_equal(one, np.unique(one, axis=0)) for one in (pairs, pairs[:, ::-1]))
+    return in_order and all(len(np.unique(nodes)) < len(nodes) for nodes in pairs.T)
 
 
 def stack_axis(array: NDArray, path: str) -> int | None:

@@ -1,5 +1,6 @@
 """EEG and MEG files, through MNE. It is an optional extra, and only this module imports it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from nipype_pronto.io.spaces.other_formats import TO_EPOCHS
 
 BRAIN_TYPES = ("eeg", "csd", "mag", "grad", "seeg", "ecog", "dbs", "hbo", "hbr")
 """The others, such as triggers and EOG, may give the labels away without any signal from the brain."""
+OTHER_SIGNAL = re.compile(r"(?:EEG )?[hvlrb]?[ _-]?(?:EOG|ECG|EKG|EMG)[ _-]?[a-z]?\d*", re.IGNORECASE)
+"""The names of such channels. EEGLAB seldom records a type, and MNE then takes every channel for EEG."""
 SCALP_TYPES = ("eeg", "mag", "grad")
 """Those for which MNE finds neighbours."""
 CHUNK_VALUES = 2**21
@@ -53,6 +56,15 @@ class Recording:
     def types(self) -> dict[str, str]:
         """Each channel's type by its name, in the file's order."""
         return dict(zip(self.info["ch_names"], self.info.get_channel_types(), strict=True))
+
+    @property
+    def brain_types(self) -> dict[str, str]:
+        """The same for the channels that record the brain."""
+        return {
+            name: kind
+            for name, kind in self.types.items()
+            if kind in BRAIN_TYPES and not OTHER_SIGNAL.fullmatch(name)
+        }
 
     def chunks(self) -> Iterator[Floats]:
         """Yield all epochs or responses in order, as (k, channels, times) in SI units."""
@@ -96,7 +108,13 @@ def read_recording(path: str) -> Recording:
         if kind != "epochs":
             raise InputError(f"{path} is MNE's {kind} file. Give epochs (-epo.fif) or a response (-ave.fif).")
         is_eeglab = path.lower().endswith(".set")
-        epochs = mne.read_epochs_eeglab(path) if is_eeglab else mne.read_epochs(path, preload=False)
+        try:
+            epochs = mne.read_epochs_eeglab(path) if is_eeglab else mne.read_epochs(path, preload=False)
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{path} keeps its values in another file, such as EEGLAB's .fdt, which is missing "
+                f"({error}). Put that file beside it."
+            ) from None
         if not len(epochs):
             raise InputError(f"{path} holds no epochs, as when all were rejected. Leave its row out.")
         return Recording(path, epochs.info, epochs.times, epochs)

@@ -6,6 +6,8 @@ TO_EPOCHS = "Cut it into epochs with MNE, and save those as -epo.fif."
 OTHER_FORMATS: dict[tuple[str, ...], tuple[str, str]] = {
     (".head", ".brik", ".brik.gz"): ("an AFNI dataset", "Convert it with 3dAFNItoNIFTI."),
     (".niml.dset", ".1d.dset"): ("an AFNI surface dataset", "Convert it with ConvertDset -o_gii."),
+    (".grid",): ("AFNI's file of several tract matrices", "Save one of them as .txt."),
+    (".asc", ".w"): ("FreeSurfer's text or paint file", "Convert it to .mgh or GIFTI with mris_convert."),
     (".mnc", ".mnc.gz"): ("a MINC volume", "Convert it with mnc2nii."),
     (".mif", ".mif.gz", ".mih"): ("an MRtrix image", "Convert it to NIfTI with mrconvert."),
     (".nrrd", ".nhdr", ".mha", ".mhd"): ("an ITK image", "Convert it to NIfTI, as with c3d or 3D Slicer."),

@@ -16,6 +16,8 @@ MISSING = frozenset({"", "n/a", "N/A", "NA"})
 SPREADSHEET_ERROR = re.compile(r"#(N/A\b|NAME\?|[A-Z/0]+!)")
 COMMENT = re.compile(rf"%|sep=.$|(?!{SPREADSHEET_ERROR.pattern})#")
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([,.]\d{3})+")
+WHOLE = re.compile(r"\d+\.0+")
+AFNI_REGIONS = re.compile(r"# *(\d{1,9}) *# Number of network ROIs")
 RISING_BY_CHANCE = 10
 """Fewer counts than this may be in rising order by chance."""
 
@@ -36,7 +38,10 @@ def read_text_array(path: str) -> NamedArray:
         With the names of the columns, or else those of the rows of a square matrix or of one column.
     """
     with reading(path, "an array of numbers", 'Look for a stray quote (").'):
-        rows, delimiter = _split(read_text(Path(path)))
+        rows, delimiter = _split(text := read_text(Path(path)))
+    if (stated := AFNI_REGIONS.match(text)) and len(rows) > int(stated[1]) + 2:  # Names and codes.
+        raise InputError(f"{path} is AFNI's file of several matrices. Delete all but one, such as CC or FZ.")
+    _plain_codes(rows)
     if rows and rows[0][:2] == ["data", "data"]:  # DSI Studio's connectogram has totals outside the names.
         rows = [row[1:] for row in rows[1:]]
     header = rows.pop(0) if rows and _is_header(rows) else []
@@ -70,6 +75,14 @@ def _split(text: str) -> tuple[Rows, str]:
     cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [list(map(str.strip, row)) for row in cells]
     return _without_titles_and_gaps(rows), delimiter
+
+
+def _plain_codes(rows: Rows) -> None:
+    """Where the top row and the first column hold the same codes, as 4.0, drop their decimals in place."""
+    codes = [row[0] for row in rows[1:] if row]
+    if rows and rows[0][1:] == codes and len(set(codes)) == len(codes) and all(map(WHOLE.fullmatch, codes)):
+        for at, code in enumerate(codes, 1):
+            rows[0][at] = rows[at][0] = code.partition(".")[0]
 
 
 def _without_titles_and_gaps(rows: Rows) -> Rows:
@@ -200,8 +213,8 @@ def _without_region_numbers(values: Floats, header: list[str]) -> tuple[Floats, 
     rows, columns = values.shape
     if columns == rows + 1:
         codes, matrix = values[:, 0], values[:, 1:]
-    elif rows == columns + 1 and not header:
-        codes, matrix = values[0], values[1:]
+    elif rows == columns + 1 and (not header or undirected_edges(values[1:]) is not None):
+        codes, matrix = values[0], values[1:]  # AFNI writes the codes below the names.
     elif rows == columns > 3 and not header and np.array_equal(values[0, 1:], values[1:, 0]):
         codes, matrix = values[0, 1:], values[1:, 1:]
     else:
@@ -216,5 +229,5 @@ def _without_region_numbers(values: Floats, header: list[str]) -> tuple[Floats, 
         or (len(codes) >= RISING_BY_CHANCE and np.all(steps > 0))
         or (rows != columns and undirected_edges(matrix) is not None)
     ):
-        return matrix, header[1:] or [f"{code:.0f}" for code in codes]
+        return matrix, header[-len(codes) :] or [f"{code:.0f}" for code in codes]
     return values, header

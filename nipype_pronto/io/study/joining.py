@@ -1,5 +1,6 @@
 """The sample table, with the tables of --join joined to it by participant."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.study.cells import Origin, Table, label_key, listing, name_key
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, RUN_COLUMNS, SESSION_COLUMNS, file_ids
 from nipype_pronto.io.study.scan_names import ScanName, freesurfer_column, parse_scan_name, with_participants
+from nipype_pronto.io.study.sources import split_variable
 from nipype_pronto.io.study.tables import read_table
 from nipype_pronto.settings import TableSettings
 
@@ -82,6 +84,7 @@ def _scans(table: Table) -> list[ScanName]:
     visits = {key: at for key, names in VISIT_COLUMNS.items() if (at := table.find(*names)) is not None}
     gaps = {at: table.missing(at) for at in (ids, *visits.values())}
     for row, name in enumerate(table.cells[ids]):
+        name = re.sub(r"^(\d+)\.0$", r"\1", name)  # pandas writes ids so once a column has had a gap.
         scan = parse_scan_name("" if gaps[ids][row] else name.casefold())
         visit = scan.visit | {key: table.cells[at][row] for key, at in visits.items() if not gaps[at][row]}
         visit = {key: value.casefold().removeprefix(f"{key}-").lstrip("0") for key, value in visit.items()}
@@ -123,6 +126,11 @@ def _match(
 def _note_matches(table: Table, other: Table, own: Ints, matches: Ints, notes: list[str]) -> None:
     ids, their_ids = (np.array(one.cells[_id_column(one)]) for one in (table, other))
     name, lacking = Path(other.name).name, ids[own[matches == UNMATCHED]].tolist()
+    if len(lacking) == len(matches) and set(other.header) & set(lacking) - {""}:
+        raise InputError(
+            f"{other.name} has a column for each participant, where a row is expected. Transpose it, or run "
+            "FreeSurfer's command without --transpose."
+        )
     if len(lacking) == len(matches):
         raise InputError(
             f"No row of {other.name} matches one of {table.name}. Its ids are {listing(their_ids, 3)}, and "
@@ -222,7 +230,7 @@ def _merged(alike: Sequence[_Column]) -> _Column | None:
 
 def _as_seen_from(folder: Path, cell: str, own_folder: Path) -> str:
     """The cell, as a whole path if it would name another file in that folder than beside its own table."""
-    name = cell.partition(",")[0]  # As in SPM's file.nii,1.
+    name = split_variable(cell.partition(",")[0])[0]  # As in SPM's file.nii,1.
     # Unlike Path.is_file, this does not fail on a text that is too long for a name.
     is_path = folder != own_folder and any(map(isfile, (folder / name, own_folder / name)))
     return str(own_folder.absolute() / cell) if is_path else cell

@@ -7,11 +7,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from stat import S_ISREG
+from typing import NamedTuple
 
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.cells import ReadingLog, Table, listing
 from nipype_pronto.io.study.covariates import unique_name
 from nipype_pronto.io.study.hemispheres import HEMI, hemisphere_paths
+from nipype_pronto.io.study.sources import split_variable
 
 Paths = tuple[str, ...]
 """One file, or the left and the right hemisphere's. Empty where they were not found."""
@@ -19,9 +21,20 @@ PathPattern = tuple[str | int, ...]
 """The pieces of a path: text, and columns whose cells are filled in. With no column, it is one file."""
 
 _BRACES = re.compile(r"\{([^{}]*)\}")
-_SPM_FRAME = re.compile(r"(.+\.(?:nii|img|hdr)(?:\.gz)?), *([1-9][0-9]{0,8})", re.IGNORECASE)
+_SPM_FRAME = re.compile(r"(.+\.(?:nii|img|hdr|gii|mgh|mgz)(?:\.gz)?), *([1-9][0-9]{0,8})", re.IGNORECASE)
+_AFNI_SUB_BRICK = re.compile(r".+\.nii(\.gz)?'?\[[^/]+\]'?", re.IGNORECASE)
 _WILDCARD = "\0"
 """Stands for a pattern's `*`, so that one in a cell stays a plain character."""
+
+
+class Located(NamedTuple):
+    """A row's files, and the part of them that it names."""
+
+    paths: Paths
+    volume: int | None = None
+    """Counted from 0, where SPM's `file.nii,1` counts from 1."""
+    variable: str | None = None
+    """As in `file.mat:NAME`."""
 
 
 def pattern_columns(*patterns: PathPattern) -> list[int]:
@@ -80,32 +93,43 @@ def locate(table: Table, pattern: PathPattern, log: ReadingLog, *, distinct: boo
     """Each row's whole files, such as runs. They must exist and, if `distinct`, be in one row each."""
     located = locate_volumes(table, pattern, log, distinct=distinct)
     log.problems += [
-        f"{table.where(row)}: {paths[0]},{volume + 1} is one volume, but a whole run is needed. Give one row "
-        "for each run, and drop the comma and the number."
-        for row, (paths, volume) in enumerate(located)
-        if volume is not None
+        f"{table.where(row)}: {one.paths[0]},{one.volume + 1} is one volume, but a whole run is needed. "
+        "Give one row for each run, and drop the comma and the number."
+        for row, one in enumerate(located)
+        if one.volume is not None
     ]
-    return [paths for paths, _ in located]
+    log.problems += [
+        f"{table.where(row)}: a run cannot name a variable. Save {one.variable} in a file of its own."
+        for row, one in enumerate(located)
+        if one.variable
+    ]
+    return [one.paths for one in located]
 
 
 def locate_volumes(
     table: Table, pattern: PathPattern, log: ReadingLog, *, distinct: bool = True
-) -> list[tuple[Paths, int | None]]:
-    """Each row's files, or the one 4-D file; and the volume, from 0, that SPM's `file.nii,1` names."""
+) -> list[Located]:
+    """Each row's files, or the one 4-D file, with any volume or variable that follows the path."""
     names_in, per_row = cache(_names_in), bool(pattern_columns(pattern))
     # A column of paths in a joined table starts at that table.
     column = pattern[0] if len(pattern) == 1 and isinstance(pattern[0], int) else None
     origin = table.origin(column)
     first_row: dict[object, int] = {}
-    located: list[tuple[Paths, int | None]] = []
+    located: list[Located] = []
     for row in range(len(table) if per_row else 1):
         text = "".join(piece if isinstance(piece, str) else table.cells[piece][row] for piece in pattern)
         frame = _SPM_FRAME.fullmatch(text)
         text, volume = (frame[1], int(frame[2]) - 1) if frame else (text, None)
+        text, variable = split_variable(text)
         try:
+            if _AFNI_SUB_BRICK.fullmatch(text):
+                raise InputError(
+                    f"{text} ends in AFNI's sub-brick selector. Give the volume's number after a comma, "
+                    "counted from 1: file.nii,3 for file.nii[2]."
+                )
             paths = _resolve(origin.folder, text, names_in)
             for path in paths:
-                first = first_row.setdefault((file_identity(path), volume or 0), row)
+                first = first_row.setdefault((file_identity(path), volume or 0, variable), row)
                 if first != row and distinct:
                     if (line := origin.lines[first]) == origin.lines[row]:
                         raise InputError(f"{path} matches several visits in --join. Add a session column.")
@@ -114,7 +138,7 @@ def locate_volumes(
             place = table.where(row, column) if per_row else table.name
             log.problems.append(f"{place}: {error}".replace(_WILDCARD, "*"))
             paths, volume = (), None
-        located.append((paths, volume))
+        located.append(Located(paths, volume, variable))
     return located
 
 

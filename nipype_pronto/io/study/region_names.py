@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from xml.etree import ElementTree
 from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, listing, name_key
 from nipype_pronto.io.study.tables import read_table, read_text
+from nipype_pronto.io.study.workbooks import WORKBOOKS
 
 MOST_BYTES = 10_000_000
 _CODE_COLUMNS = (
@@ -20,6 +22,10 @@ _NAME_COLUMNS = ("name", "region_name", "roi_name", "roiname", "label_name", "re
 _CODE = re.compile(r"(-?\d{1,15})(\.0*)?")
 
 _WORKBENCH_KEY = re.compile(r"(-?\d+)(\s+\d+){4}")
+_AFNI_ENTRY = re.compile(r'"(-?\d+)"\s+"([^"]*)"')
+_EMPTY_CORNER = re.compile(r'("")?[,;\t]')
+_R_ROW_AND_NUMBER = re.compile(r'"\d+"([,;\t ])\d+\1')
+_MRICRON_COLOURS_BYTES = 768
 _ENDINGS = (".tsv", ".csv", ".xml", ".lut", "_labels.tsv", "_labels.csv", "_labels.txt", "_LUT.txt", ".txt")
 """Of a label file beside an atlas. A plain .txt is last, since it is often a read-me."""
 
@@ -30,7 +36,13 @@ Entry = tuple[str, str, str]
 def read_region_names(path: str | Path) -> dict[int, str]:
     """Each region's name by its value in the atlas. A name is never matched to a region by position."""
     path = Path(path)
-    entries = {".xml": _from_xml, ".xlsx": _from_table}.get(path.suffix.lower(), _from_text)(path)
+    if path.suffix.lower() == ".node":
+        raise InputError(
+            f"{path} is BrainNet's list of nodes, which lacks their values in the atlas. "
+            "Give a value and a name per line, as in `1 Precentral_L`."
+        )
+    readers = {".xml": _from_xml, ".lut": _from_lut} | dict.fromkeys(WORKBOOKS, _from_table)
+    entries = readers.get(path.suffix.lower(), _from_text)(path)
     names: dict[int, str] = {}
     problems = []
     for place, code, text in entries:
@@ -93,17 +105,40 @@ def _from_table(path: Path) -> Iterable[Entry]:
     )
 
 
+def _from_lut(path: Path) -> Iterable[Entry]:
+    """MRIcron's and FSLView's colour maps share the ending of FSLeyes' tables."""
+    with reading(path, "a lookup table", "Check the file."), path.open("rb") as file:
+        start = file.read(_MRICRON_COLOURS_BYTES + 1)
+    is_binary = b"\0" in start and not start.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    if start.startswith(b"%!VEST") or (is_binary and len(start) == _MRICRON_COLOURS_BYTES):
+        raise InputError(
+            f"{path} is a colour map, which names no region. Give the atlas's .txt or .xml file of labels."
+        )
+    return _from_text(path)
+
+
 def _from_text(path: Path) -> Iterable[Entry]:
-    numbered = enumerate(map(str.strip, read_text(path, MOST_BYTES).split("\n")), 1)
+    raw = read_text(path, MOST_BYTES).split("\n")
+    numbered = enumerate(map(str.strip, raw), 1)
     lines = {number: line for number, line in numbered if line.strip("\t;,| ") and not line.startswith("#")}
-    if entries := _from_workbench(lines) or _from_codes_last(lines):
+    if entries := _from_workbench(lines) or _from_afni(lines) or _from_codes_last(lines):
         return entries
     start = next((number for number, line in lines.items() if re.match(r'"?-?\d', line)), None)
     above = [line for number, line in lines.items() if start is None or number < start]
     for line in above[:50]:
-        cells = [name_key(cell.strip('" ')) for cell in re.split(r"[\t;,]", line)]
+        cells = [name_key(cell.strip('" ')) for cell in re.split(r'[\t;,]|" "', line)]
         if len(cells) > 1 and set(cells) & {*_CODE_COLUMNS, *_NAME_COLUMNS}:
             return _from_table(path)
+    # pandas and R number the rows in a column with no name. Those are positions, and pandas's start at 0.
+    corners = [bool(_EMPTY_CORNER.match(raw[number - 1])) for number in lines]
+    if (corners[:1] == [True] and corners[1:] and not any(corners[1:])) or (
+        lines and all(map(_R_ROW_AND_NUMBER.match, lines.values()))
+    ):
+        raise InputError(
+            f"{path} seems to start each row with its number, as pandas and R do, which need not be the "
+            "region's value. Give it a header that calls the values' column index, and the names' name."
+        )
+    lines = {number: re.sub(r"^(\d+) *[:=] +", r"\1 ", line) for number, line in lines.items()}
     if start is not None:  # Titles go, but not a region whose value is spoilt.
         lines = {n: line for n, line in lines.items() if n >= start or re.search(r"[|\t]\d+$", line)}
     try:
@@ -125,12 +160,23 @@ def _from_workbench(lines: dict[int, str]) -> list[Entry]:
     ]
 
 
+def _from_afni(lines: dict[int, str]) -> list[Entry]:
+    """AFNI's label table, with a quoted code and a quoted name on each line."""
+    if not next(iter(lines.values()), "").startswith("<VALUE_LABEL_DTABLE"):
+        return []
+    found = {number: _AFNI_ENTRY.fullmatch(line) for number, line in lines.items()}
+    return [(f"line {number}", match[1], match[2]) for number, match in found.items() if match]
+
+
 def _from_codes_last(lines: dict[int, str]) -> list[Entry]:
-    """AAL's own list for SPM, with an abbreviation, a name and a code between tabs."""
-    rows = {number: line.split("\t") for number, line in lines.items()}
+    """AAL's own list for SPM, with an abbreviation, a name and a code."""
+    tabs = all("\t" in line for line in lines.values())
+    rows = {number: line.split("\t" if tabs else None) for number, line in lines.items()}
     if all(
         len(row) == 3 and row[2].isdecimal() and not any(map(NUMBER.fullmatch, row[:2]))
         for row in rows.values()
+    ) and (  # In a list of bare names, such as "Left Visual 1", words repeat.
+        tabs or all(len(set(column)) == len(rows) > 1 for column in zip(*rows.values(), strict=True))
     ):
         return [(f"line {number}", code, name) for number, (_, name, code) in rows.items()]
     return []
@@ -139,20 +185,18 @@ def _from_codes_last(lines: dict[int, str]) -> list[Entry]:
 def _from_colour_table(lines: dict[int, str]) -> list[Entry]:
     """FSLeyes' lines, with three colour values before the name, and MRtrix's, with four after it."""
     rows = [re.split(r"\s#\s", line)[0].split() for line in lines.values()]
-    if all(
-        len(row) > 4 and all(map(_is_fraction, row[1:4])) and _trailing_numbers(row) < len(row)
-        for row in rows
-    ) and not any('"' in line for line in lines.values()):
+    if (
+        all(len(row) >= 4 and all(map(NUMBER.fullmatch, row[1:4])) for row in rows)
+        # A name may be a number, as a Brodmann area's is, but not all of them.
+        and any(_trailing_numbers(row) < len(row) for row in rows)
+        and not any('"' in line for line in lines.values())
+    ):
         names = [" ".join(row[4:]) for row in rows]
     elif all(len(row) in (6, 7) and _trailing_numbers(row[1:]) == 4 for row in rows):
         names = _mrtrix_names(rows)
     else:
         return []
     return [(f"line {number}", row[0], name) for number, row, name in zip(lines, rows, names, strict=True)]
-
-
-def _is_fraction(word: str) -> bool:
-    return bool(NUMBER.fullmatch(word)) and 0 <= float(word) <= 1
 
 
 def _mrtrix_names(rows: list[list[str]]) -> list[str]:

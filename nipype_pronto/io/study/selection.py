@@ -18,7 +18,7 @@ from nipype_pronto.io.spaces.connectome import may_be_series
 from nipype_pronto.io.study.cells import MISSING_AMONG_NUMBERS, ReadingLog, Table, encode, listing, recode
 from nipype_pronto.io.study.class_names import asked_names, check_asked_classes, renamed
 from nipype_pronto.io.study.grouping import label_blocks, participant_codes, run_column, table_runs
-from nipype_pronto.io.study.locate import PathPattern, Paths, locate_volumes, pattern_columns
+from nipype_pronto.io.study.locate import Located, PathPattern, locate_volumes, pattern_columns
 from nipype_pronto.io.study.roles import Request, Roles
 from nipype_pronto.io.study.sources import ModalitySource, SampleFile
 from nipype_pronto.settings import TaskSettings
@@ -199,26 +199,30 @@ def _sources(
     located = locate_volumes(kept, pattern, log)
     if pattern_columns(pattern):
         return _row_files(located)
-    files = located[0][0]  # SPM's file picker names a 4-D file by its first volume.
-    for path in files:
+    files, _, variable = located[0]  # SPM's file picker names a 4-D file by its first volume.
+    volumes = tuple(rows.tolist()) if n_rows > 1 else None
+    source = SampleFile(files, tuple(range(len(rows))), volumes, variable=variable)
+    for path in source.addresses:
         with collecting(log.problems):
             if (count := count_volumes(path, n_rows)) != n_rows:
                 raise InputError(
                     f"{path} has {count} volumes, but {kept.name} has {n_rows} rows. "
                     "Give one row per volume, with n/a as the label of those to leave out."
                 )
-    return (SampleFile(files, tuple(range(len(rows))), tuple(rows.tolist()) if n_rows > 1 else None),)
+    return (source,)
 
 
-def _row_files(located: Sequence[tuple[Paths, int | None]]) -> tuple[SampleFile, ...]:
+def _row_files(located: Sequence[Located]) -> tuple[SampleFile, ...]:
     """A file for each row. Rows that name ascending volumes of one file share one pass over it."""
     sources: list[SampleFile] = []
-    for row, (paths, volume) in enumerate(located):
+    for row, (paths, volume, variable) in enumerate(located):
         last = sources[-1] if sources and sources[-1].paths == paths else None
         if last and last.volumes and volume is not None and last.volumes[-1] < volume:
             sources[-1] = replace(last, rows=(*last.rows, row), volumes=(*last.volumes, volume))
         else:
-            sources.append(SampleFile(paths, (row,), None if volume is None else (volume,)))
+            sources.append(
+                SampleFile(paths, (row,), None if volume is None else (volume,), variable=variable)
+            )
     for index, source in enumerate(sources):
         with suppress(InputError):  # The check of all the headers reports it.
             if source.volumes == (0,) and count_volumes(source.paths[0]) == 1:

@@ -1,9 +1,18 @@
 """Where the samples' features are: what the table reader hands to the feature store."""
 
+import re
 from dataclasses import dataclass
 from zlib import crc32
 
 from nipype_pronto.core.arrays import Floats
+
+_MATLAB_VARIABLE = re.compile(r"(.+\.mat):([^/\\]+)", re.IGNORECASE)
+
+
+def split_variable(address: str) -> tuple[str, str | None]:
+    """The path and the variable of `file.mat:NAME`. Any other text is a path."""
+    match = _MATLAB_VARIABLE.fullmatch(address)
+    return (match[1], match[2]) if match else (address, None)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,13 @@ class SampleFile:
     """The kind of connectome that is made of it, if it holds parcel time series."""
     time_axis: str | None = None
     """Whether their time points are its rows or its columns, if the user said."""
+    variable: str | None = None
+    """The variable of a .mat file that holds the samples, if the user named it."""
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """The paths, with any variable as in `file.mat:NAME`. Readers and messages take these."""
+        return tuple(f"{path}:{self.variable}" for path in self.paths) if self.variable else self.paths
 
     @property
     def unit(self) -> str:
@@ -50,7 +66,7 @@ class ModalitySource:
     def scan_paths(self, whole_runs: bool) -> list[str]:
         """Each sample's file. Unless its scan is the whole run, a volume follows as in SPM's `file.nii,2`."""
         return [
-            source.paths[0] + ("" if whole_runs or volume is None else f",{volume + 1}")
+            source.addresses[0] + ("" if whole_runs or volume is None else f",{volume + 1}")
             for source in self.sources
             for volume in source.volumes or (None,)
         ]
@@ -63,5 +79,5 @@ class ModalitySource:
         for source in self.sources:
             for position, row in enumerate(source.rows):
                 volume = "" if source.volumes is None else f", {source.unit} {source.volumes[position] + 1}"
-                labels[row] = source.paths[0] + volume
+                labels[row] = source.addresses[0] + volume
         return labels

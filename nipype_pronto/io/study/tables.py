@@ -18,6 +18,7 @@ import numpy as np
 from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, Table, decimal_marks, name_key
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS
+from nipype_pronto.io.study.scan_names import USUAL_HEADER
 from nipype_pronto.io.study.workbooks import WORKBOOKS, unpacked_size, visible_sheets
 
 __all__ = ["Table", "read_table", "read_text", "read_written_table", "write_table"]
@@ -25,7 +26,10 @@ __all__ = ["Table", "read_table", "read_text", "read_written_table", "write_tabl
 MOST_BYTES = 250_000_000
 MOST_CELLS = 30_000_000
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-OTHER_PROGRAMS = {".sav": "SPSS", ".dta": "Stata", ".rds": "R", ".rdata": "R", ".numbers": "Numbers"}
+OTHER_PROGRAMS = {
+    **{".sav": "SPSS", ".dta": "Stata", ".sas7bdat": "SAS", ".xpt": "SAS", ".numbers": "Numbers"},
+    **{".rds": "R", ".rdata": "R", ".rda": "R", ".parquet": "Parquet", ".feather": "Arrow"},
+}
 _TOP_ROWS = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
@@ -77,6 +81,8 @@ def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
         raise InputError(
             f"{path} is in the format of {kind}, which is not read. Export it as .xlsx, CSV or TSV."
         )
+    if path.suffix.lower() in (".gz", ".zip"):
+        raise InputError(f"{path} is compressed. Unpack it, and give the table.")
     if path.suffix.lower() in WORKBOOKS:
         rows, text, delimiter = _workbook_rows(path, keys), "", ""
     else:
@@ -95,6 +101,8 @@ def read_table(path: str | Path, expect: Iterable[str] = ()) -> Table:
             f"The header of {path.name} is one short, so each row's first cell is taken as R's row name."
         )
     fix = "Name every column, and put quotes round cells that hold the separator."
+    if all(len(cells) == len(header) + 1 for _, cells in body):
+        fix += " If the first cells are R's row names, start the header with a name for them."
     raise_problems(
         f"{path}, row {line}: there are {len(cells)} cells, but the header (row {header_line}) names "
         f"{len(header)}. {fix}{' Between spaces, write n/a for an empty cell.' * (delimiter == ' ')}"
@@ -184,6 +192,8 @@ def _names_any(cells: list[str], keys: set[str]) -> bool:
 def _header_row(rows: list[Row], keys: set[str]) -> int:
     """The first row that is no title: titles fill few of the columns."""
     top = [cells for _, cells in rows[:_TOP_ROWS]]
+    if USUAL_HEADER.match(top[0][0]) and len(top[0]) > 1:  # Its rows may be named like columns, as eTIV is.
+        return 0
     filled = [len(cells) - cells.count("") for cells in top]
     half, width = median_high(filled) / 2, median_high(map(len, top))
     wide = [

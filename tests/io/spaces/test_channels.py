@@ -85,14 +85,14 @@ def test_a_file_in_a_row_is_one_sample_whose_channels_match_by_name(tmp_path):
         list(read_samples(modality_of(paths[2:]), store.space, np.arange(store.space.size)))
 
 
-def test_eeglab_epochs(tmp_path):
-    data = noise(3, 2, TIMES)
+def save_eeglab(path, data, names=("Cz", "Pz"), inline=False):
+    """Three epochs whose channels have no type. Return the header."""
     events = np.array(
         [("a", 1.0 + TIMES * at, at + 1.0) for at in range(3)],
         [("type", "O"), ("latency", "O"), ("epoch", "O")],
     )
     header = {
-        "nbchan": 2,
+        "nbchan": len(names),
         "trials": 3,
         "pnts": TIMES,
         "srate": 100.0,
@@ -101,11 +101,29 @@ def test_eeglab_epochs(tmp_path):
         "event": events,
     }
     header |= {"epoch": np.array([(at + 1.0, "a") for at in range(3)], [("event", "O"), ("eventtype", "O")])}
-    header |= {"chanlocs": np.array([("Cz",), ("Pz",)], [("labels", "O")]), "data": "a.fdt"}
-    savemat(path := tmp_path / "a.set", {"EEG": header})
-    data.transpose(0, 2, 1).tofile(tmp_path / "a.fdt")
+    header |= {"chanlocs": np.array([(name,) for name in names], [("labels", "O")]), "data": "a.fdt"}
+    if inline:
+        savemat(path, header | {"data": data.transpose(1, 2, 0)}, do_compression=True)
+    else:
+        savemat(path, {"EEG": header}, do_compression=True)
+        data.transpose(0, 2, 1).tofile(path.with_name("a.fdt"))
+    return header
+
+
+def test_channels_with_no_type_are_left_out_by_their_names(tmp_path):
+    save_eeglab(path := tmp_path / "a.set", data := noise(3, 4, TIMES), ["HEOG", "Cz", "ECG1", "E12"], True)
+    store = build(stack_of(path, range(3)), tmp_path)
+    assert_close(restored(store), 1e-6 * data[:, [1, 3]].reshape(3, -1))
+    assert "HEOG (by its name), ECG1" in store.notes[0]
+
+
+def test_eeglab_epochs(tmp_path):
+    header = save_eeglab(path := tmp_path / "a.set", data := noise(3, 2, TIMES))
     assert_close(restored(build(stack_of(path, range(3)), tmp_path)), 1e-6 * data.reshape(3, -1))
     assert files_read(str(path)) == [str(path), str(tmp_path / "a.fdt")]
+    (tmp_path / "a.fdt").unlink()
+    with pytest.raises(InputError, match=r"\.fdt, which is missing"):
+        count_volumes(str(path))
     savemat(path, header | {"trials": 1})
     with pytest.raises(InputError, match="continuous recording"):
         count_volumes(str(path))
@@ -180,6 +198,22 @@ def test_a_damaged_file_gives_whole_vectors_or_a_message(tmp_path, space):
     for path in damaged_copies(saved(epochs(2), tmp_path / "a-epo.fif"), 24):
         try:
             assert space.load([str(path)]).shape == (2, space.size)
+        except InputError as error:
+            assert path.name in str(error)
+            refused += 1
+    assert refused >= 5
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("part", ["header", "header with values", "values"])
+def test_a_damaged_eeglab_file_gives_whole_vectors_or_a_message(tmp_path, part):
+    save_eeglab(path := tmp_path / "a.set", noise(3, 2, TIMES), inline=part == "header with values")
+    space, refused = open_space(modality_of([path])), 0
+    damaged = tmp_path / "a.fdt" if part == "values" else path
+    for copy in list(damaged_copies(damaged, 24)):
+        copy.replace(damaged)
+        try:
+            assert space.load([str(path)]).shape == (3, space.size)
         except InputError as error:
             assert path.name in str(error)
             refused += 1

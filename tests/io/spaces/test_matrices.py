@@ -6,8 +6,10 @@ import pytest
 from image_files import build, modality_of, noise, restored, save_matlab_73, save_pconn, stack_of
 from scipy.io import savemat
 from scipy.sparse import csc_array
+from studies import command, decisions, run
 
 from nipype_pronto.errors import InputError
+from nipype_pronto.io.saved import Results
 from nipype_pronto.io.spaces import count_volumes, open_space, space_from_json
 
 NAMES = ["V1", "M1", "PCC", "mPFC", "Ins"]
@@ -35,6 +37,12 @@ def connectogram(path, values):
     rows = [["data", "data", *"98765"], ["data", "data", *NAMES]]
     rows += [[total, name, *row] for total, name, row in zip("98765", NAMES, values, strict=True)]
     path.write_text("".join("\t".join(map(str, row)) + "\t\n" for row in rows))
+
+
+def netcc(path, *matrices):
+    frames = [pd.DataFrame([NAMES, CODES]), *map(pd.DataFrame, matrices)]
+    blocks = [frame.to_csv(sep="\t", header=False, index=False) for frame in frames]
+    path.write_text("# 5  # Number of network ROIs\n# WITH_ROI_LABELS\n" + "# CC\n".join(blocks))
 
 
 def conn(values):
@@ -80,6 +88,10 @@ LAYOUTS = {
         [],
     ),
     "connectogram.txt": (connectogram, NAMES),
+    "a.netcc": (netcc, NAMES),
+    "a.edge": (np.savetxt, []),
+    "fdt_network_matrix": (np.savetxt, []),
+    "lobes.mat": (lambda p, m: savemat(p, {"fc": m, "labels": list("FFTTO"), "affine": np.eye(4)}), []),
     "a.pconn.nii": (lambda p, m: save_pconn(p, m, NAMES), NAMES),
     "conn.mat": (lambda p, m: savemat(p, conn(m)), NAMES),
     "dsi.mat": (
@@ -112,7 +124,8 @@ def test_streamline_counts_are_told_from_region_numbers(tmp_path, codes):
     framed(np.where(np.eye(5), "", counts.astype(str))).to_csv(
         tmp_path / "hollow.csv", index=False, header=False
     )
-    for name in ("headed.csv", "bare.csv", "hollow.csv"):
+    framed(counts, np.array(codes, float)).to_csv(tmp_path / "floats.csv")
+    for name in ("headed.csv", "bare.csv", "hollow.csv", "floats.csv"):
         np.testing.assert_array_equal(read(tmp_path / name)[1], counts[UPPER])
 
 
@@ -186,6 +199,52 @@ def test_a_stack_has_a_matrix_for_each_row(tmp_path, name, count):
     assert count_volumes(str(path)) == count_volumes(str(path), count) == count
     store = build(stack_of(path, [1, 2, 4]), tmp_path)
     np.testing.assert_allclose(restored(store), [stack[row][UPPER] for row in (1, 2, 4)], atol=1e-6)
+
+
+def test_the_cells_of_a_cell_array_are_the_samples_whatever_their_shape(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"trial": cell_array(trials := noise(4, 3, 4))})
+    found = restored(build(stack_of(path, range(4)), tmp_path))
+    np.testing.assert_allclose(found, trials.reshape(4, -1), atol=1e-6)
+
+
+def test_a_variable_is_named_after_the_path(tmp_path, capsys):
+    stack, ids = np.array([matrix(seed) for seed in range(8)]), [f"s{row}" for row in range(8)]
+    for name, values in zip(ids, stack, strict=True):
+        savemat(tmp_path / f"{name}.mat", {"fa r2r": values, "count": matrix(9), "names": CELLS})
+    savemat(tmp_path / "all.mat", {"out": {"fa": stack.T, "count": stack.T[..., ::-1]}})
+    np.save(tmp_path / "all.npy", stack)
+    columns = {"id": ids, "group": ["a", "b"] * 4, "image": [f"{name}.mat:fa r2r" for name in ids]}
+    pd.DataFrame(columns).to_csv(table := tmp_path / "t.csv", index=False)
+    named = run(table, tmp_path / "named", permutations=0)
+    plain = run(table, tmp_path / "plain", "--image", "all.npy", permutations=0)
+    np.testing.assert_allclose(decisions(named), decisions(plain), atol=1e-6)
+
+    def predict(image, out):
+        return command(
+            "predict", named.folder, table, "--image", image, "--no-report", "--out", tmp_path / out
+        )
+
+    assert predict("all.mat:out.fa", "a") == predict("all.npy", "b") == 0
+    np.testing.assert_allclose(*(decisions(Results(tmp_path / out)) for out in "ab"), atol=1e-6)
+    assert predict("all.mat", "c") == predict("all.mat:md", "c") == 2
+    errors = capsys.readouterr().err
+    assert "as in all.mat:out.fa" in errors and "called 'md'. Its arrays are: out.fa, out.count" in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("a.netcc", lambda p, m: netcc(p, m, m), "AFNI's file of several matrices"),
+        ("a.txt", lambda p, m: np.savetxt(p, np.column_stack([*UPPER, m[UPPER]])), "a list of edges"),
+        ("a.mat", np.savetxt, "is text, as from Octave"),
+        ("a.mat", lambda p, m: savemat(p, {"edges": m.ravel(), "affine": np.eye(4)}), "a.mat:edges"),
+        ("a.mat", lambda p, m: savemat(p, {"D": {"Fsample": 1, "Nsamples": 5, "dim": m[0]}}), "SPM M/EEG"),
+    ],
+)
+def test_a_sound_file_that_is_no_sample_is_named_for_what_it_is(tmp_path, name, write, message):
+    write(tmp_path / name, matrix())
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name)
 
 
 def test_samples_by_features_are_a_stack_only_beside_a_table(tmp_path):
