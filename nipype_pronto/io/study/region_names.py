@@ -185,8 +185,10 @@ def _from_codes_last(lines: dict[int, str]) -> list[Entry]:
 def _from_colour_table(lines: dict[int, str]) -> list[Entry]:
     """FSLeyes' lines, with three colour values before the name, and MRtrix's, with four after it."""
     rows = [re.split(r"\s#\s", line)[0].split() for line in lines.values()]
+    # Between tabs, numbers that are no fractions may be any columns, and `_from_lines` finds the name.
+    is_colour = _is_fraction if any("\t" in line for line in lines.values()) else NUMBER.fullmatch
     if (
-        all(len(row) >= 4 and all(map(NUMBER.fullmatch, row[1:4])) for row in rows)
+        all(len(row) >= 4 and all(map(is_colour, row[1:4])) for row in rows)
         # A name may be a number, as a Brodmann area's is, but not all of them.
         and any(_trailing_numbers(row) < len(row) for row in rows)
         and not any('"' in line for line in lines.values())
@@ -197,6 +199,10 @@ def _from_colour_table(lines: dict[int, str]) -> list[Entry]:
     else:
         return []
     return [(f"line {number}", row[0], name) for number, row, name in zip(lines, rows, names, strict=True)]
+
+
+def _is_fraction(word: str) -> bool:
+    return bool(NUMBER.fullmatch(word)) and 0 <= float(word) <= 1
 
 
 def _mrtrix_names(rows: list[list[str]]) -> list[str]:

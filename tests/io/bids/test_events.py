@@ -93,6 +93,14 @@ def test_an_event_with_no_onset_is_ignored(read):
     assert "4 events are ignored because their onset is n/a." in study.notes
 
 
+def test_an_fsl_timing_file_is_named_for_what_it_is(read, tmp_path):
+    read()
+    (tmp_path / "e.tsv").write_text("0 6 1\n10 6 1\n")
+    columns, task = TableSettings(target="trial_type"), TaskSettings(events="events")
+    with pytest.raises(InputError, match="as FSL's timing files do"):
+        read_study(tmp_path / "runs.tsv", columns, task, regression=False)
+
+
 def test_codes_that_share_a_name_are_one_condition(read):
     events, classes = [(0, 6, 11), (4, 4, 12), (10, 4, 2), (20, 2, 3)], ("2=house", "11=face", "12=face")
     study = read(events, classes=classes)

@@ -33,6 +33,11 @@ def test_label_files_give_bare_names(tmp_path, name, text):
     assert read_region_names(tmp_path / name) == NAMES
 
 
+def test_numbers_between_tabs_stay_out_of_the_names(tmp_path):
+    (tmp_path / "a.txt").write_text("1\t-38\t5\t50\t900\tInsula\n2\t41\t8\t52\t870\tCuneus\n")
+    assert read_region_names(tmp_path / "a.txt") == {1: "Insula", 2: "Cuneus"}
+
+
 def test_labels_in_a_workbook_or_with_their_codes_last(tmp_path):
     pd.DataFrame(NAMES.items(), columns=["index", "name"]).to_excel(tmp_path / "a.ods", index=False)
     assert read_region_names(tmp_path / "a.ods") == NAMES
