@@ -235,8 +235,12 @@ def _any_image(path: str) -> Header:
     offset = int(proxy.offset)
     if isinstance(image, nb.Nifti1Image):
         # By the standard, an offset of 0 means right after the header. nibabel would read from byte 0.
-        if not offset and not image.header.extensions:
-            offset = image.header.single_vox_offset
+        if not offset and image.header.extensions:
+            raise InputError(
+                f"{proxy.file_like} has header extensions and a vox_offset of 0, so it does not say where "
+                "its voxels start. Save it again with the program that wrote it, or with fslmaths or 3dcopy."
+            )
+        offset = offset or image.header.single_vox_offset
         if offset < image.header.single_vox_offset:
             raise ValueError("its voxels start inside its header")
     elif offset < 0:

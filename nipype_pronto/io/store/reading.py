@@ -64,6 +64,7 @@ def _check_count(source: SampleFile, count: int) -> None:
         raise InputError(
             f"{holds}, but one is expected in each row: it is a time series or a stack of maps. "
             "Give task runs with --events, and a file with a volume per row as --image FILE. "
+            "To choose one map, write it as FILE,2 for the second. "
             "For resting state, give parcel time series with --connectome, or each sample's connectivity "
             "matrix or summary map."
         )

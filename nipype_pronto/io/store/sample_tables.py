@@ -25,7 +25,7 @@ def identity_columns(ids: Sequence[str], modalities: Sequence[ModalitySource]) -
     for modality in with_files:
         suffix = f"_{modality.name}" * (len(with_files) > 1)
         places = sorted(
-            (row, source.paths[0], None if source.volumes is None else source.volumes[position] + 1)
+            (row, source.addresses[0], None if source.volumes is None else source.volumes[position] + 1)
             for source in modality.sources
             for position, row in enumerate(source.rows)
         )
