@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.svm import SVC, SVR
 
+from nipype_pronto.core.data.low_rank import LowRank
 from nipype_pronto.core.machines import Gram
 
 SHAPES = {"wide": (40, 300), "square": (40, 40), "tall": (70, 5), "tiny": (4, 6), "duplicates": (40, 300)}
@@ -20,6 +21,10 @@ def make_gram(features, precision=np.float32):
     matrix = (centred @ centred.T).astype(float)
     matrix -= matrix.mean(axis=0)
     return Gram(matrix - matrix.mean(axis=1, keepdims=True), features.shape[1])
+
+
+def factored_gram(features):
+    return Gram(LowRank(features - features.mean(axis=0)), features.shape[1])
 
 
 def with_shuffles(target, count, rng):

@@ -8,12 +8,27 @@ from typing import Any, ClassVar, Literal, TypeVar
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.low_rank import Kernel
 
 Value = TypeVar("Value")
 Task = Literal["classification", "regression"]
 
 
-@dataclass(eq=False)
+class _FormedWhenRead:
+    """`Gram.matrix`: it keeps what it is given as `Gram.kernel`, and is always read as an array."""
+
+    def __set__(self, gram: "Gram", kernel: Kernel) -> None:
+        vars(gram).update(kernel=kernel, _matrix=None)
+
+    def __get__(self, gram: "Gram | None", owner: type) -> Floats:
+        if gram is None:
+            raise AttributeError("matrix")  # This tells `dataclass` that the field has no default.
+        if vars(gram)["_matrix"] is None:
+            vars(gram)["_matrix"] = np.asarray(gram.kernel)
+        return vars(gram)["_matrix"]
+
+
+@dataclass(eq=False, repr=False)
 class Gram:
     """The centred linear kernel of n training samples. Machines read it and never change it.
 
@@ -21,7 +36,7 @@ class Gram:
     ----------
     matrix : ndarray of shape (n, n)
         X Xᵀ for centred features X, so its rows sum to 0. It is float64, but summed from float32 products,
-        so it is good to about 1e-7.
+        so it is good to about 1e-7. It may be given as `LowRank(X)`, and is then formed when first read.
     n_features : int
         The number of columns of X.
     groups : ndarray of shape (n,), optional
@@ -40,22 +55,32 @@ class Gram:
     1.0
     """
 
-    matrix: Floats
-    n_features: int
+    matrix: _FormedWhenRead = _FormedWhenRead()
+    n_features: int  # type: ignore[misc]
     groups: Ints | None = None
     parts: Floats | None = None
     confounds: Floats | None = None
     cache: dict[object, Any] = field(default_factory=dict)
 
     @property
+    def kernel(self) -> Kernel:
+        """The kernel as it was given: an array, or a `LowRank`. `rows @ gram.kernel` forms no matrix."""
+        return vars(self)["kernel"]
+
+    @property
+    def n_samples(self) -> int:
+        """n."""
+        return len(self.kernel)
+
+    @property
     def scale(self) -> float:
         """The mean squared length of a centred sample: the unit that defaults are measured in."""
-        return float(np.trace(self.matrix)) / len(self.matrix)
+        return float(self.kernel.trace()) / self.n_samples
 
     @property
     def design(self) -> Floats:
         """(n, 1 + k): a constant, and any confounds."""
-        ones = np.ones((len(self.matrix), 1))
+        ones = np.ones((self.n_samples, 1))
         return ones if self.confounds is None else np.hstack([ones, self.confounds])
 
     @property

@@ -41,7 +41,7 @@ class SVM(Machine):
         """(B,) values of C in the data's units."""
         if self.cost is not None:
             return np.full(len(targets), float(self.cost))
-        relative = self.relative_cost or default_relative_cost(len(gram.matrix), gram.n_features)
+        relative = self.relative_cost or default_relative_cost(gram.n_samples, gram.n_features)
         return np.full(len(targets), relative / gram.scale)
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:

@@ -1,20 +1,25 @@
 import numpy as np
 import pytest
-from support_vectors import make_features, make_gram, with_shuffles
+from support_vectors import assert_matches_libsvm, factored_gram, make_features, make_gram, with_shuffles
 
-from nipype_pronto.core.solvers.svm import admm, semismooth_newton
+from nipype_pronto.core.machines.svm import SVM
+from nipype_pronto.core.machines.svr import SVR
+from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton
 from nipype_pronto.core.solvers.svm.dual_problem import DualProblems
-from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel
+from nipype_pronto.core.solvers.svm.scaled_kernel import scaled_kernel
 from nipype_pronto.core.solvers.svm.solver import solve_dual
 from nipype_pronto.errors import ConvergenceError
+
+each_form = pytest.mark.parametrize("make_gram", [make_gram, factored_gram])
 
 
 def alternating(n):
     return np.where(np.arange(n) % 2, 1.0, -1.0)
 
 
+@each_form
 @pytest.mark.parametrize("seed", range(120))
-def test_closes_the_duality_gap_on_awkward_problems(seed):
+def test_closes_the_duality_gap_on_awkward_problems(seed, make_gram):
     rng = np.random.default_rng(seed)
     n, p = rng.choice([2, 3, 6, 20, 60]), rng.choice([1, 3, 20, 200])
     features = rng.normal(size=(n, p)) * np.exp(rng.normal(size=(n, 1))) * np.exp(rng.normal(size=p))
@@ -39,8 +44,9 @@ def test_closes_the_duality_gap_on_awkward_problems(seed):
     assert epsilon is not None or np.all(dual * targets >= 0)
 
 
+@each_form
 @pytest.mark.parametrize("shape", ["wide", "tall"])
-def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, monkeypatch):
+def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, make_gram, monkeypatch):
     monkeypatch.setattr("nipype_pronto.core.solvers.svm.solver.CHUNK_ENTRIES", 1)
     rng = np.random.default_rng(0)
     gram = make_gram(make_features(shape, rng))
@@ -53,14 +59,19 @@ def test_a_row_is_solved_alike_alone_and_in_any_chunk(shape, monkeypatch):
         assert own_intercept[0] == pytest.approx(intercept[row], abs=2e-5)
 
 
-def test_newton_from_nothing_agrees_with_admm():
+@each_form
+def test_the_three_methods_agree(make_gram):
     rng = np.random.default_rng(1)
     gram, targets = make_gram(make_features("square", rng)), with_shuffles(alternating(40), 9, rng)
     problems = DualProblems(targets, 10 * np.minimum(targets, 0), 10 * np.maximum(targets, 0), None)
-    kernel = ScaledKernel(gram.matrix, gram.scale)
+    kernel = scaled_kernel(gram.kernel, gram.scale, gram.n_features)
     exact, _, certified = semismooth_newton.solve(kernel, problems, np.zeros(targets.shape), 1.0)
-    penalty, operator = kernel.splitting(0.1)
-    state, _ = admm.iterate(problems, penalty, admm.step_matrix(operator, np.float64), None, np.zeros(10))
+    cost = np.full(10, 10)
+    state, penalty, _ = admm.iterate(kernel, problems, 0.1, cost, None, admm.Stage(np.float64, 0, 128, 3))
+    early = admm.iterate(kernel, problems, 0.1, cost, None, admm.Stage(np.float32, 0, 16, 0))[0]
+    finished, _, also_certified = active_set.solve(kernel, problems, early, penalty)
+    assert also_certified.all()
+    np.testing.assert_allclose(kernel.times(finished), kernel.times(exact), atol=1e-3)
     assert certified.all()
     np.testing.assert_allclose(kernel.times(problems.shrink(state, penalty)), kernel.times(exact), atol=1e-3)
 
@@ -79,7 +90,8 @@ def test_intercept_is_midway_when_no_coefficient_is_free():
     assert intercept[0] == pytest.approx(((-1 + 3 * 0.08) + (1 - 4 * 0.08)) / 2)
 
 
-def test_finds_no_weights_where_none_are_best():
+@each_form
+def test_finds_no_weights_where_none_are_best(make_gram):
     rng = np.random.default_rng(2)
     gram = make_gram(rng.normal(size=(200, 3)))
     targets = with_shuffles(np.where(np.arange(200) < 30, 1, -1), 5, rng)
@@ -91,6 +103,36 @@ def test_refuses_a_cost_at_which_rounding_would_decide():
     gram = make_gram(np.random.default_rng(3).normal(size=(100, 4)))
     with pytest.raises(ConvergenceError, match="--cost"):
         solve_dual(gram, alternating(100)[None], np.array([1e9]))
+
+
+def test_a_factor_is_refused_a_cost_that_would_void_the_certificate():
+    gram = factored_gram(np.random.default_rng(3).normal(size=(100, 4)))
+    with pytest.raises(ConvergenceError, match="--cost"):
+        solve_dual(gram, alternating(100)[None], np.array([1e13]))
+
+
+@pytest.mark.parametrize("count", [1, 4, 30, 150])
+def test_a_factor_solves_for_the_free_samples_as_the_matrix_does(count):
+    rng = np.random.default_rng(5)
+    gram = factored_gram(rng.normal(size=(200, 5)) * 7)
+    free = rng.permuted(np.arange(200) < np.array([[count], [3], [count + 9]]), axis=1)
+    given = free, np.full((3, 1), 0.01), rng.normal(size=free.shape), rng.normal(size=(3, 1))
+    for kernel in (gram.kernel, gram.matrix):
+        change, bias = scaled_kernel(kernel, gram.scale, 5).solve_free(*given)
+        left_side = change @ gram.matrix / gram.scale + 0.01 * change + bias
+        np.testing.assert_allclose(left_side[free], given[2][free], atol=1e-8)
+        np.testing.assert_allclose(change.sum(axis=1, keepdims=True), given[3], atol=1e-8)
+        assert not change[~free].any()
+
+
+@each_form
+@pytest.mark.parametrize("machine", [SVM(), SVR()], ids=["svm", "svr"])
+def test_soft_margins_of_many_samples_match_libsvm(machine, make_gram):
+    rng = np.random.default_rng(6)
+    features = rng.normal(size=(300, 40))
+    gram, score = make_gram(features), features[:, 0] + rng.normal(size=300)
+    targets = with_shuffles(np.sign(score) if machine.name == "svm" else score, 3, rng)
+    assert_matches_libsvm(gram, targets, machine.fit(gram, targets))
 
 
 def test_never_returns_an_uncertified_row(monkeypatch):

@@ -1,13 +1,15 @@
 """A batched solver for the dual problem of the support vector machines.
 
 solver
-    The entry points, `solve_dual` and `solve_path`, which try the two methods in turn.
+    The entry points, `solve_dual` and `solve_path`, which try the three methods in turn.
 dual_problem
     The quadratic programmes, and the KKT conditions that certify a solution.
 scaled_kernel
     The kernel in the solver's units, with the factorisations that all rows share.
 admm
     The first method, which solves most rows with one shared factorisation.
+active_set
+    The second method, which finishes rows that have few free coefficients.
 semismooth_newton
-    The second method, which solves the remaining rows exactly.
+    The last method, which solves the remaining rows exactly.
 """

@@ -40,6 +40,11 @@ class DualProblems:
         """Which coefficients are neither 0 nor at a bound."""
         return (dual > self.lower) & (dual < self.upper) & (dual != 0)
 
+    def residuals(self, dual: Floats, fitted: Floats) -> Floats:
+        """What `fitted` = dual K leaves of the targets. The optimum leaves the intercept where a is free."""
+        residuals = self.targets - fitted
+        return residuals if self.epsilon is None else residuals - self.epsilon * np.sign(dual)
+
     def balance(self, dual: Floats) -> Floats:
         """Make nearly feasible rows sum to 0, by moving their free coefficients alone."""
         free = self.free(dual)

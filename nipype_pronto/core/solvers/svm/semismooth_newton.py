@@ -16,7 +16,6 @@ MOST_ITERATIONS = 500
 DAMPING_FALL = 0.3
 DAMPING_RISE = 10
 LEAST_DAMPING, MOST_DAMPING = 1e-11, 1e3
-SYSTEM_ENTRIES = 1 << 18
 
 
 def solve(
@@ -37,12 +36,13 @@ def solve(
         point = centre + (problems.targets - fitted - bias) / damping
         dual = problems.shrink(point, damping)
         free = problems.free(dual)
-        residual = problems.targets + damping * (centre - dual) - kernel.times(dual) - bias
-        if problems.epsilon is not None:
-            residual -= problems.epsilon * np.sign(dual)
+        residual = problems.residuals(dual, kernel.times(dual)) + damping * (centre - dual) - bias
         excess = -dual.sum(axis=1, keepdims=True)
         excess *= np.abs(excess) > ROUNDING * np.abs(dual).sum(axis=1, keepdims=True)
-        change, bias_step = _solve_free(kernel, free, damping, residual, excess)
+        change, bias_step = kernel.solve_free(free, damping, residual, excess)
+        # With nothing free the objective is linear in the intercept: step downhill, past every kink.
+        reach = 1 + 2 * np.abs(residual).max(axis=1, keepdims=True)
+        bias_step = np.where(free.any(axis=1, keepdims=True), bias_step, -np.sign(excess) * reach)
         proposal = dual + change
         direction = proposal - model
         fitted_step = kernel.times(direction)
@@ -76,40 +76,8 @@ def solve(
 
 def _first_bias(problems: DualProblems, dual: Floats, fitted: Floats) -> Floats:
     """(B, 1): the mean intercept that the free coefficients imply."""
-    free = problems.free(dual)
-    implied = problems.targets - fitted
-    if problems.epsilon is not None:
-        implied -= problems.epsilon * np.sign(dual)
+    free, implied = problems.free(dual), problems.residuals(dual, fitted)
     return (implied * free).sum(axis=1, keepdims=True) / np.maximum(free.sum(axis=1, keepdims=True), 1)
-
-
-def _solve_free(
-    kernel: ScaledKernel, free: Bools, damping: Floats, residual: Floats, excess: Floats
-) -> tuple[Floats, Floats]:
-    """Solve (K + δI) x + β = residual on each row's free samples, and Σx = excess, for x and β."""
-    change, bias_step = np.zeros(free.shape), np.empty((len(free), 1))
-    counts = np.count_nonzero(free, axis=1)
-    waiting = np.argsort(-counts)
-    while waiting.size:
-        # Rows are stacked with those of like size, and padded to the largest.
-        size = counts[waiting[0]]
-        rows, waiting = np.split(waiting, [max(SYSTEM_ENTRIES // (size + 1) ** 2, 1)])
-        samples = np.argsort(~free[rows], axis=1, kind="stable")[:, :size]
-        real = np.arange(size) < counts[rows, None]
-        system = np.empty((len(rows), size + 1, size + 1))
-        block = kernel.matrix.take(samples[:, :, None] * free.shape[1] + samples[:, None, :])
-        np.multiply(block, real[:, None, :] / kernel.scale, out=system[:, :size, :size])
-        system[:, :size, size], system[:, size, :size] = 1, real
-        system[:, :size][~real] = 0
-        diagonal = system.reshape(len(rows), -1)[:, :: size + 2]
-        diagonal[:, :size] += damping[rows]
-        diagonal[:, size] = counts[rows] == 0
-        sides = np.hstack([residual[rows[:, None], samples] * real, excess[rows]])
-        solution = np.linalg.solve(system, sides[:, :, None])[:, :, 0]
-        change[rows[:, None], samples], bias_step[rows] = solution[:, :size] * real, solution[:, size:]
-    # With nothing free the objective is linear in the intercept: step downhill, past every kink.
-    reach = 1 + 2 * np.abs(residual).max(axis=1, keepdims=True)
-    return change, np.where(counts[:, None] > 0, bias_step, -np.sign(excess) * reach)
 
 
 def _line_search(
@@ -127,17 +95,27 @@ def _line_search(
         low, high = np.hstack([problems.lower - tube, tube]), np.hstack([-tube, problems.upper + tube])
         point, velocity = np.tile(point, 2), np.tile(velocity, 2)
     velocity = np.where(velocity == 0, 1e-100, velocity)
-    times = np.clip(np.hstack([(low - point) / velocity, (high - point) / velocity]), 0, 1)
+    enter, leave = (low - point) / velocity, (high - point) / velocity
     rate = damping * velocity * np.abs(velocity)
-    order = np.argsort(times, axis=1)
-    times = np.take_along_axis(times, order, axis=1)
-    rates = np.take_along_axis(np.hstack([rate, -rate]), order, axis=1).cumsum(axis=1)
-    rates = curvature[:, None] + np.hstack([np.zeros((len(point), 1)), rates])
+    first_rate = curvature + row_dot(rate, (enter <= 0) * 1.0 - (leave <= 0))
+    times, changes = _kinks(np.hstack([enter, leave]), np.hstack([rate, -rate]))
+    rates = np.hstack([first_rate[:, None], changes]).cumsum(axis=1)
     spans = np.diff(times, axis=1, prepend=0, append=1)
     rises = np.maximum(rates, 1e-200) * spans
     # Each span is crossed as far as the derivative stays below 0.
     still_to_rise = np.clip(-slope[:, None] - (rises.cumsum(axis=1) - rises), 0, rises)
     length = (still_to_rise / np.maximum(rates, 1e-200)).sum(axis=1)
     # With no kink on the way, the step lands on the minimum.
-    smooth = ~((times > 0) & (times < 1)).any(axis=1)
+    smooth = (times == 1).all(axis=1)
     return np.where(smooth, 1, length)[:, None], smooth | (length > 1 - 1e-9)
+
+
+def _kinks(times: Floats, changes: Floats) -> tuple[Floats, Floats]:
+    """Each row's times between 0 and 1 in order, padded with 1, and their changes. Few samples have one."""
+    within = (times > 0) & (times < 1)
+    counts = np.count_nonzero(within, axis=1)
+    real = np.arange(counts.max()) < counts[:, None]
+    kept_times, kept_changes = np.ones(real.shape), np.zeros(real.shape)
+    kept_times[real], kept_changes[real] = times[within], changes[within]
+    order = np.argsort(kept_times, axis=1)
+    return np.take_along_axis(kept_times, order, axis=1), np.take_along_axis(kept_changes, order, axis=1)

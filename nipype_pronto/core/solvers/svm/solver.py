@@ -7,18 +7,14 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Solution
-from nipype_pronto.core.solvers.linalg import root_mean_square
-from nipype_pronto.core.solvers.svm import admm, semismooth_newton
+from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton
 from nipype_pronto.core.solvers.svm.dual_problem import TOLERANCE, DualProblems
-from nipype_pronto.core.solvers.svm.scaled_kernel import NOISE, ScaledKernel
+from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel, scaled_kernel
 from nipype_pronto.errors import ConvergenceError
 
 CHUNK_ENTRIES = 1 << 16
 LEAST_CHUNK_ROWS = 256
-ADMM_TOLERANCES = {np.float32: TOLERANCE / 100, np.float64: TOLERANCE / 2000}
-"""ADMM's passes: the precision, and the change per step at which a row is checked for optimality."""
-MOST_NOISE = 0.1
-"""The share of the margin, or of the target's SD, that the kernel's rounding may add to a decision value."""
+SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 100, TOLERANCE / 2000
 
 
 def solve_dual(
@@ -29,7 +25,7 @@ def solve_dual(
     Each row of `targets`, (B, n), minimises ½ aᵀKa - yᵀa + ε‖a‖₁ with Σa = 0 and |a| ≤ cost × weights.
     `cost` and `epsilon` are (B,). Without `epsilon` the targets are +1 and -1, and give each a its sign.
     """
-    kernel = gram.cached("svm", lambda: ScaledKernel(np.ascontiguousarray(gram.matrix), gram.scale or 1.0))
+    kernel = gram.cached("svm", lambda: scaled_kernel(gram.kernel, gram.scale or 1.0, gram.n_features))
     count, n = targets.shape
     origin = np.zeros(count) if epsilon is None else targets.mean(axis=1)
     unit = np.ones(count) if epsilon is None else target_units(targets)
@@ -88,16 +84,12 @@ def _solve(
     intercept: Floats = np.zeros(len(cost))
     certified = np.zeros(len(cost), bool)
     with suppress(np.linalg.LinAlgError):
-        dual, intercept, certified = _admm_then_newton(kernel, problems, base_penalty, cost)
+        dual, intercept, certified = _try_each_method(kernel, problems, base_penalty, cost)
     if (rows := np.flatnonzero(~certified)).size:
-        dual[rows], intercept[rows], certified[rows] = _admm_then_newton(
+        dual[rows], intercept[rows], certified[rows] = _try_each_method(
             kernel.denoised(), problems[rows], base_penalty, cost[rows]
         )
-    large = dual[NOISE * np.sqrt(dual.shape[1]) * root_mean_square(dual) > MOST_NOISE / 10]
-    if (
-        large.size
-        and root_mean_square(kernel.times(large) - kernel.denoised().times(large)).max() > MOST_NOISE
-    ):
+    if kernel.rounding_decides(dual):
         raise ConvergenceError(
             "The cost C is too high for these data: no model fits every sample, and rounding errors would "
             "decide the result. Lower --cost, or leave it out."
@@ -109,25 +101,41 @@ def _solve(
     return dual, intercept
 
 
-def _admm_then_newton(
+def _try_each_method(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """ADMM in float32, then in float64 for rows that were close, then Newton for all that are left."""
-    penalty, operator = kernel.splitting(base_penalty)
+    """ADMM in stages, after each of which active sets finish what they can. Then Newton for the rest."""
     dual, intercept = np.empty(problems.targets.shape), np.empty(len(cost))
-    certified = np.zeros(len(cost), bool)
-    rows, some, state = np.arange(len(cost)), problems, None
-    for dtype, tolerance in ADMM_TOLERANCES.items():
-        step = admm.step_matrix(operator, dtype)
-        state, converged = admm.iterate(some, penalty, step, state, tolerance * np.minimum(cost[rows], 1))
-        dual[rows] = candidate = some.balance(some.shrink(state, penalty))
-        certified[rows], intercept[rows] = some.certify(candidate, kernel.times(candidate))
-        close = converged & ~certified[rows]
-        if not close.any():
-            break
-        rows, some, state = rows[close], some[close], state[close]
+    state = np.empty(dual.shape)
+    certified, converged = np.zeros((2, len(cost)), bool)
+    for number, stage in enumerate(_stages(kernel)):
+        # Double precision is for the rows that converged in single precision, but not closely enough.
+        rows = np.flatnonzero(~certified & (converged == (stage.dtype is np.float64)))
+        if not rows.size:
+            continue
+        state[rows], penalty, converged[rows] = admm.iterate(
+            kernel, problems[rows], base_penalty, cost[rows], state[rows] if number else None, stage
+        )
+        if (slow := rows[~converged[rows]]).size:
+            dual[slow], intercept[slow], certified[slow] = active_set.solve(
+                kernel, problems[slow], state[slow], penalty
+            )
+        if (rows := rows[~certified[rows]]).size:
+            some = problems[rows]
+            dual[rows] = candidate = some.balance(some.shrink(state[rows], penalty))
+            certified[rows], intercept[rows] = some.certify(candidate, kernel.times(candidate))
     if (rows := np.flatnonzero(~certified)).size:
         dual[rows], intercept[rows], certified[rows] = semismooth_newton.solve(
             kernel, problems[rows], dual[rows], base_penalty
         )
     return dual, intercept, certified
+
+
+def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
+    """The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones."""
+    first = int(np.clip(2 * len(kernel.kernel) / kernel.rank, 20, 128))
+    return [
+        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1),
+        admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
+        admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3),
+    ]
