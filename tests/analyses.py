@@ -9,7 +9,7 @@ from nipype_pronto.analysis import steps
 from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.data.samples import Covariate, Samples
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
 CLASSIFIERS = ("svm", "logistic", "gpc", "ridge")
@@ -56,7 +56,7 @@ def analysis_of(X, samples, regions=None, control_class=None, contacts=None, **s
             split=model.mkl is not None,
             contacts=None if index else contacts,
         )
-        modalities.append(replace(modality, kernels=compute_kernels(modality.features, modality.part_of)))
+        modalities.append(replace(modality, kernels=linear_kernels(modality.features, modality.part_of)))
     return steps.assemble(samples, modalities, model, ValidationSettings(), control_class)
 
 

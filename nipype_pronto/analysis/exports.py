@@ -2,17 +2,20 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
-from nipype_pronto.analysis.features import FeatureStores, Kernels
+from nipype_pronto.analysis.features import FeatureStores, Kernels, kernel_name
 from nipype_pronto.analysis.maps import write_weights
 from nipype_pronto.analysis.outside_kernels import check_has_features
+from nipype_pronto.analysis.sizing import MOST_SAMPLES_WRITTEN
 from nipype_pronto.analysis.training import TrainingRecord
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.model.training import TrainedModel
 from nipype_pronto.io.results.maps import map_files, modality_prefixes, write_vector
 from nipype_pronto.io.results.model import SavedModel, load_model
+from nipype_pronto.io.store.kernel_file import KernelFile, StoredFactor, write_kernel
 from nipype_pronto.io.store.sample_tables import Columns, label_column, number_columns
 
 SPARSE_MACHINES = ("svm", "svr")
@@ -27,12 +30,23 @@ def write_masks(stored: FeatureStores, folder: Path) -> list[str]:
     return [str(folder / name) for record in written for name in map_files(record)]
 
 
-def write_square_kernel(kernels: Kernels, path: Path) -> str | None:
-    """Write the kernel as an (N, N) array, if there is just one."""
-    if sum(map(len, kernels.files)) > 1:
-        return None
-    np.save(path, kernels.files[0][0])
-    return str(path)
+def write_kernels(kernels: Kernels, folder: Path, always: bool) -> dict[str, Any]:
+    """Write `kernel_files`, one per modality, and the (N, N) `kernel_file` if there is just one kernel.
+
+    Where the analysis forms no N x N matrix and that would be large, none is written, unless `always`.
+    """
+    factors = [one for one in kernels.files if isinstance(one, StoredFactor)]
+    if factors and factors[0].features.n_samples > MOST_SAMPLES_WRITTEN and not always:
+        return {}
+    stacks = [
+        str(one.path)
+        if isinstance(one, KernelFile)
+        else write_kernel(folder / kernel_name(index), one[0], True)
+        for index, one in enumerate(kernels.files)
+    ]
+    alone = sum(map(len, kernels.files)) == 1
+    square = write_kernel(folder / "kernel.npy", kernels.files[0][0]) if alone else None
+    return {"kernel_file": square, "kernel_files": stacks}
 
 
 def tabulate_duals(analysis: Analysis, model: TrainedModel) -> Columns:

@@ -10,10 +10,10 @@ import numpy as np
 from nipype_pronto.analysis.sizing import check_disk, check_limits, masks_for, measure_study
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.parallel import Shard, share_of
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import compute_kernels, has_factor
 from nipype_pronto.errors import InputError
 from nipype_pronto.io.store.atlas import atlas_fits, read_atlas
-from nipype_pronto.io.store.kernel_file import KernelFile
+from nipype_pronto.io.store.kernel_file import KernelFile, StoredFactor
 from nipype_pronto.io.store.masking import mask_shard
 from nipype_pronto.io.store.records import digest
 from nipype_pronto.io.store.store import Store, gather_shards
@@ -69,7 +69,7 @@ class Kernels:
     """The kernels of each modality, over all features or over a shard of them."""
 
     feature_stores: FeatureStores
-    files: list[KernelFile]
+    files: Sequence[KernelFile | StoredFactor]
     regions: list[Regions | None]
     codes: list[list[int]]
     """The atlas's own number for each region."""
@@ -89,6 +89,11 @@ class Kernels:
         ]
 
 
+def kernel_name(modality: int) -> str:
+    """The name of the file that holds a modality's kernels."""
+    return f"kernel-{modality + 1}.npy"
+
+
 def compute_kernels_part(
     stored: FeatureStores, atlas: str | None, labels: str | None, by_region: bool, folder: Path, shard: Shard
 ) -> Kernels:
@@ -102,13 +107,16 @@ def compute_kernels_part(
         raise InputError(f"{atlas} is not an atlas for this kind of data ({stores[0].space.kind}).")
     regions = [Regions(tuple(one.names), one.region_of) if one else None for one in atlases]
     check_limits(n_kernels=sum(len(one.names) if one and by_region else 1 for one in regions))
-    files, notes = [], list[str]()
+    files, notes = list[KernelFile | StoredFactor](), list[str]()
     for index, (one, found) in enumerate(zip(stores, atlases, strict=True)):
         blocks = share_of(range(len(one.blocks)), shard)
         part_of = found.region_of if found and by_region else None
-        files.append(
-            KernelFile(folder / f"kernel-{index + 1}.npy", compute_kernels(one, part_of, blocks=blocks))
-        )
+        if has_factor(one, part_of):
+            files.append(StoredFactor(one))
+        else:
+            files.append(
+                KernelFile(folder / kernel_name(index), compute_kernels(one, part_of, blocks=blocks))
+            )
         notes += found.notes if found else []
         if part_of is not None and (outside := int(np.sum(part_of < 0))):
             notes.append(f"{outside:,} features of {one.name} are in no region, and so are not in the model.")
@@ -120,10 +128,12 @@ def join_kernels(shards: Sequence[Kernels], folder: Path) -> Kernels:
     """Add up the shards."""
     if len(shards) == 1:
         return shards[0]
-    files = []
-    for parts in zip(*(shard.files for shard in shards), strict=True):
+    files = list(shards[0].files)
+    for modality, parts in enumerate(zip(*(shard.files for shard in shards), strict=True)):
+        if isinstance(parts[0], StoredFactor):
+            continue
         total = np.empty(parts[0].shape, parts[0].dtype)
         for index in range(len(total)):
             total[index] = sum(part[index] for part in parts)
-        files.append(KernelFile(folder / parts[0].path.name, total))
+        files[modality] = KernelFile(folder / kernel_name(modality), total)
     return replace(shards[0], files=files)

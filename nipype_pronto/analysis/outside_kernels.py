@@ -28,6 +28,7 @@ from nipype_pronto.io.study.reading import Study
 class KernelsAlone(Kernels):
     """Kernels with no feature store. They can be trained on and cross-validated, but give no map."""
 
+    files: Sequence[KernelFile]
     n_features: list[int]
 
     def modalities(self) -> list[Modality]:

@@ -19,7 +19,7 @@ from nipype_pronto.core.data.samples import FEWEST_AT_NEW_SITE, Samples
 from nipype_pronto.core.inference.permutations import Permutations
 from nipype_pronto.core.model.prediction import Stage
 from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.preprocessing.site_scales import (
     SiteMaps,
     describe_sites_after,
@@ -151,7 +151,7 @@ def _site_maps(
 
 def _with_dependence(samples: Samples, sketches: list[ArrayFeatures], notes: list[str]) -> Samples:
     """The samples with the participants and blocks that their features show, as in training."""
-    modalities = [Modality("", features, compute_kernels(features)) for features in sketches]
+    modalities = [Modality("", features, linear_kernels(features)) for features in sketches]
     searched = replace(samples, target=np.nan_to_num(samples.target, nan=len(samples.classes)))
     try:
         bound = allow_for(searched, find_dependence(searched, modalities))[0]

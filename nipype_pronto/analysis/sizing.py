@@ -18,6 +18,8 @@ from nipype_pronto.settings import check_needs
 
 LIMITS = {"samples": 50_000, "features": 20_000_000, "kernels": 2_000}
 MOST_SHARDS = 1_000
+MOST_SAMPLES_WRITTEN = 5_000
+"""Of a kernel that is held as its factor, and that only other programs would read as a matrix."""
 GB = 2**30
 
 
@@ -29,18 +31,22 @@ class Size:
     n_features: int = 300_000
     n_kernels: int = 1
     n_contrasts: int = 1
+    factored: bool = False
+    """Whether the kernel is held as its factor throughout, so that no step forms an N x N matrix."""
 
     def memory_gb(
         self, threads: int, permutations: int, candidates: int = 0, tfce: bool = False
     ) -> dict[str, float]:
         """The peak memory of each step. The factors are fitted to measured runs, with room to spare."""
-        square, features = self.n_samples**2, self.n_features
-        stack = self.n_kernels * square * np.dtype(stack_dtype(self.n_kernels, self.n_samples)).itemsize
-        at_once = threads if affords_parallel_fits(self.n_kernels, self.n_samples) else 1
+        features, rank = self.n_features, self.n_features if self.factored else None
+        square = self.n_samples * (rank or self.n_samples)
+        itemsize = np.dtype(stack_dtype(self.n_kernels, self.n_samples)).itemsize
+        stack = 8 * square if self.factored else self.n_kernels * square * itemsize
+        at_once = threads if affords_parallel_fits(self.n_kernels, self.n_samples, rank) else 1
         draws = (permutations + 1) * self.n_contrasts * (self.n_samples + 2 * self.n_kernels)
         fitting = at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + 64 * draws
         suprathreshold = (0.05 if tfce else 0.01) * min(permutations, 10_000) * self.n_contrasts * features
-        block = 6e7 + 5e4 * self.n_samples
+        block = 6e7 + min(5e4, 50 * (rank or np.inf)) * self.n_samples
         needs = {
             "read": 200 * self.n_samples,
             "mask": threads * 2.5e8 + 60 * features,
@@ -58,9 +64,9 @@ class Size:
     def disk_gb(self) -> float:
         """The work folder: the store, the kernels and the maps."""
         maps = 100 * self.n_contrasts * self.n_features
-        return (
-            4 * self.n_samples * self.n_features + 8 * (self.n_kernels + 1) * self.n_samples**2 + maps
-        ) / GB
+        written = not self.factored or self.n_samples <= MOST_SAMPLES_WRITTEN
+        kernels = 8 * (self.n_kernels + 1) * self.n_samples**2 * written
+        return (4 * self.n_samples * self.n_features + kernels + maps) / GB
 
     def __str__(self) -> str:
         kernels = f" in {self.n_kernels:,} kernels" if self.n_kernels > 1 else ""

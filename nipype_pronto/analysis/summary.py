@@ -12,6 +12,7 @@ from nipype_pronto.core.data import quality
 from nipype_pronto.core.data.dependence import allow_for
 from nipype_pronto.core.data.duplicates import FEWEST_FEATURES
 from nipype_pronto.core.data.groups import constant_within
+from nipype_pronto.core.data.low_rank import Kernel
 from nipype_pronto.core.data.samples import Covariate
 from nipype_pronto.core.model.fitting import best_candidate
 from nipype_pronto.core.model.prediction import Predictor
@@ -123,7 +124,7 @@ def describe_tuning(
 
 
 def describe_quality(
-    record: TrainingRecord, analysis: Analysis, kernels: dict[str, Floats], covariates: list[Covariate]
+    record: TrainingRecord, analysis: Analysis, kernels: dict[str, Kernel], covariates: list[Covariate]
 ) -> dict[str, Any]:
     """Each modality's outlying, failed and nearly identical samples, and covariates tied to the target."""
     ids = record.study.samples.ids
@@ -147,7 +148,7 @@ def describe_quality(
         "near_duplicates": [
             {"ids": [ids[first], ids[second]], "modality": name, "distance": distance}
             for name in identifying
-            for first, second, distance in quality.near_duplicates(kernels[name])
+            for first, second, distance in record.dependence.closest[name]
         ],
         "confounds": [
             {"name": one.name, "levels": one.levels}

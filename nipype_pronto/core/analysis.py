@@ -11,6 +11,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.data.lesions import DEFAULT_MIN_OVERLAP
+from nipype_pronto.core.data.low_rank import LowRank, is_tall
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import Machine
@@ -73,9 +74,17 @@ class Analysis:
         """(P,): the features that get p-values."""
         return np.concatenate([one.testable(self.min_overlap) for one in self.modalities])
 
+    @cached_property
+    def factored(self) -> bool:
+        """Whether the folds keep their kernels as factors. MKL needs each one as a matrix."""
+        tall = is_tall(len(self.samples), self.feature_slices[-1].stop) and not self.learns_kernels
+        return tall and all(isinstance(one.kernels[0], LowRank) for one in self.modalities)
+
     @property
     def fits_in_parallel(self) -> bool:
-        return affords_parallel_fits(self.kernel_slices[-1].stop, len(self.samples))
+        narrow = self.factored and not needs_matrix(self.machine, self.settings)
+        rank = self.feature_slices[-1].stop if narrow else None
+        return affords_parallel_fits(self.kernel_slices[-1].stop, len(self.samples), rank)
 
     def with_options(self, /, **options: Any) -> "Analysis":
         """The same analysis, with those of the options that are validation settings."""
@@ -96,9 +105,14 @@ class Analysis:
         return 2.0 * is_class.reshape(-1, target.shape[1]) - 1
 
 
-def affords_parallel_fits(n_kernels: int, n_samples: int) -> bool:
-    """Whether each thread can afford a fold's kernels and factorisations of its own."""
-    return (n_kernels + 8) * n_samples**2 < 5e7
+def needs_matrix(machine: Machine, settings: ModelSettings) -> bool:
+    """Whether fitting forms N x N matrices however few the features."""
+    return machine.needs_matrix or settings.adapt
+
+
+def affords_parallel_fits(n_kernels: int, n_samples: int, rank: int | None = None) -> bool:
+    """Whether each thread can afford a fold's kernels, or factors of that rank, and factorisations."""
+    return ((n_kernels + 8) * n_samples if rank is None else 6 * rank) * n_samples < 5e7
 
 
 def consecutive_slices(sizes: list[int]) -> list[slice]:

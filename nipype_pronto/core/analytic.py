@@ -7,8 +7,9 @@ import numpy as np
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.data.features import ArrayFeatures
+from nipype_pronto.core.data.low_rank import eigenpairs
 from nipype_pronto.core.model.fitting import FoldFit
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.preprocessing.operations import reads_labels
 from nipype_pronto.errors import InputError
 
@@ -45,8 +46,9 @@ def analytic_pvalues(X: Floats, y: Floats, w: Floats) -> tuple[Floats, Floats]:
     if not (np.isfinite(X).all() and np.isfinite(w).all() and w.any()):
         raise InputError("X and w must be finite, and w not all zero.")
     features = ArrayFeatures(X)
-    values, vectors = np.linalg.eigh(compute_kernels(features)[0])
-    rows, trace = _inverse_rows(values, vectors, cutoff=1e-10 * values[-1])
+    values, vectors = eigenpairs(linear_kernels(features)[0], above=0)
+    kept = values > 1e-10 * values.max(initial=0)
+    rows, trace = _inverse_rows(values[kept], vectors[:, kept])
     lengths = np.hstack(
         [np.linalg.norm(rows @ features.read(b), axis=0) for b in range(len(features.blocks))]
     )
@@ -117,7 +119,7 @@ def prepare_formula(analysis: Analysis, fit: FoldFit) -> Formula:
     """The formula for the observed fit."""
     fold = fit.problem.fold
     # Below this, an eigenvalue is the rounding of float32 products.
-    rows, trace = _inverse_rows(*fold.gram.eigen, cutoff=1e-5 * fold.gram.scale)
+    rows, trace = _inverse_rows(*eigenpairs(fold.gram.kernel, above=1e-5 * fold.gram.scale))
     triangles = [
         np.asarray(np.linalg.qr(fold.adjoint(modality, rows) * np.sqrt(scale), mode="r"), np.float32)
         for modality, scale in enumerate(fold.scales)
@@ -137,10 +139,9 @@ def _differ(first: Floats, second: Floats) -> bool:
     )
 
 
-def _inverse_rows(values: Floats, vectors: Floats, cutoff: float) -> tuple[Floats, float]:
+def _inverse_rows(values: Floats, vectors: Floats) -> tuple[Floats, float]:
     """Rows with the lengths of pinv(K), and its trace."""
-    kept = values > cutoff
-    return (vectors[:, kept] / values[kept]).T, float(np.sum(1 / values[kept]))
+    return (vectors / values).T, float(np.sum(1 / values))
 
 
 def _likely_cause(analysis: Analysis, fit: FoldFit, inverse_eigenvalues: Floats) -> str:

@@ -16,7 +16,7 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.data.samples import Samples
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.preprocessing.operations import KERNEL_OPERATIONS
 from nipype_pronto.core.validation.scores import predictions
 from nipype_pronto.errors import InputError
@@ -215,7 +215,7 @@ class KernelEstimator(BaseEstimator):
             mixed_units=options["scale"] in ("sd", "controls"),
             contacts=contacts_of(self.connectivity, X.shape[1]),
         )
-        modality = replace(modality, kernels=compute_kernels(features, modality.part_of))
+        modality = replace(modality, kernels=linear_kernels(features, modality.part_of))
         settings, validation = pick(ModelSettings, options), pick(ValidationSettings, options)
         return steps.assemble(samples, [modality], settings, validation, self._control_class()), kept
 

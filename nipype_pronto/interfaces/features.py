@@ -6,7 +6,7 @@ from typing import Any
 
 from nipype.interfaces.base import Directory, File, OutputMultiObject, traits
 
-from nipype_pronto.analysis.exports import write_masks, write_square_kernel
+from nipype_pronto.analysis.exports import write_kernels, write_masks
 from nipype_pronto.analysis.features import (
     FeatureStores,
     Kernels,
@@ -106,6 +106,7 @@ class ComputeKernelInputSpec(ShardedInputSpec):
     atlas = Location(exists=True, files=True, desc="an atlas, for region tables and for a kernel per region")
     atlas_labels = Location(exists=True, files=True, desc="region names (default: the atlas's own)")
     by_region = traits.Bool(False, usedefault=True, desc="make a kernel per region, for MKL")
+    always_write = traits.Bool(desc="write the .npy kernels even of many samples with few features")
 
     def also_read(self) -> object:
         found = map(find_region_names, leaves(self.given().get("atlas", [])))
@@ -132,6 +133,9 @@ class ComputeKernel(ShardedInterface):
         For region tables.
     by_region : bool
         Make a kernel per region, for MKL.
+    always_write : bool
+        With over 5,000 samples and at most half as many features, the analysis needs no (N, N) kernel, and
+        `kernel_file` and `kernel_files` are written only if this is set.
 
     Returns
     -------
@@ -167,8 +171,6 @@ class ComputeKernel(ShardedInterface):
         return join_kernels(parts, folder)
 
     def more_outputs(self, given: dict[str, Any], record: Kernels, folder: Path) -> dict[str, Any]:
-        return {
-            "kernel_file": write_square_kernel(record, folder / "kernel.npy"),
-            "kernel_files": [str(file.path) for file in record.files],
+        return write_kernels(record, folder, given.get("always_write", False)) | {
             "ids_file": str(shutil.copyfile(Path(given["store"], STORE_IDS), folder / KERNEL_IDS)),
         }

@@ -1,20 +1,21 @@
 """What the data show about samples that are not independent, and the design that allows for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.data.distances import SquaredDistances
 from nipype_pronto.core.data.duplicates import (
     MOST_COPIES,
     find_duplicates,
     group_duplicates,
-    squared_distances,
 )
 from nipype_pronto.core.data.groups import combine, constant_within, first_rows, join_pairs, link_rows
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.participants import find_near_copies, find_participant_column
+from nipype_pronto.core.data.quality import near_duplicates
 from nipype_pronto.core.data.samples import RowOrder, Samples
 from nipype_pronto.core.data.time_series import is_time_series, target_is_smooth
 from nipype_pronto.errors import InputError
@@ -38,6 +39,8 @@ class Dependence:
     time_series: bool
     rescans: Ints | None = None
     """(N,) a code that near-copies share, if `column` also joins other rows, as it does twins."""
+    closest: dict[str, list[tuple[int, int, float]]] = field(default_factory=dict)
+    """The `near_duplicates` of modalities with enough features, kept because the search is long."""
 
 
 def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Dependence:
@@ -54,10 +57,15 @@ def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Depende
         for modality in modalities
         if modality.n_features >= FEWEST_FEATURES or samples.repeating or order
     ]
-    distances = [squared_distances(modality.likeness()) for modality in searched]
+    distances = [SquaredDistances(modality.likeness()) for modality in searched]
     duplicates = find_duplicates(searched, distances)
+    closest = {
+        one.name: near_duplicates(between)
+        for one, between in zip(searched, distances, strict=True)
+        if one.n_features >= FEWEST_FEATURES
+    }
     if order and order.certain:
-        return Dependence(duplicates, _NO_PAIRS, None, time_series=True)
+        return Dependence(duplicates, _NO_PAIRS, None, time_series=True, closest=closest)
     rich = [
         one
         for one, modality in zip(distances, searched, strict=True)
@@ -83,7 +91,7 @@ def find_dependence(samples: Samples, modalities: Sequence[Modality]) -> Depende
     near = _NO_PAIRS if series else np.unique(near[known[near[:, 0]] != known[near[:, 1]]], axis=0)
     copied = np.bincount(copies)[copies] > 1
     finer = column and not series and np.any(copied & ~constant_within(known, copies))
-    return Dependence(duplicates, near, column, series, copies if finer else None)
+    return Dependence(duplicates, near, column, series, copies if finer else None, closest)
 
 
 def allow_for(samples: Samples, found: Dependence) -> tuple[Samples, tuple[str, ...]]:

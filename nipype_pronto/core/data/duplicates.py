@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.arrays import Ints
+from nipype_pronto.core.data.distances import SquaredDistances
 from nipype_pronto.core.data.groups import first_rows, join_pairs
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Samples
@@ -20,37 +21,22 @@ MOST_COPIES = 5
 """An image that more samples share, such as an empty lesion mask, identifies nobody."""
 
 
-def squared_distances(kernel: Floats) -> Floats:
-    """(N, N) squared distances between samples."""
-    lengths = np.diag(kernel)
-    distances = -2 * kernel
-    distances += lengths
-    distances += lengths[:, None]
-    return np.maximum(distances, 0, out=distances)
-
-
-def typical_distance(distances: Floats) -> float:
-    """The median squared distance, among at most a few hundred samples."""
-    step = len(distances) // 256 + 1
-    some = distances[::step, ::step]
-    return float(np.median(some[np.triu_indices(len(some), 1)]))
-
-
-def _within(distances: Floats, share: float) -> Bools:
-    return distances <= share * typical_distance(distances)
-
-
-def find_duplicates(modalities: Sequence[Modality], distances: Sequence[Floats]) -> Ints:
+def find_duplicates(modalities: Sequence[Modality], distances: Sequence[SquaredDistances]) -> Ints:
     """(k, 2) pairs of rows that are identical in some modality, given each one's squared distances."""
     pairs = [np.empty((0, 2), np.intp)]
     for modality, between in zip(modalities, distances, strict=True):
         if modality.n_features >= FEWEST_FEATURES:
-            same = _within(between, IDENTICAL)
+            neighbours, nearest = between.nearest
+            same = nearest <= IDENTICAL * between.typical
             same[same.sum(axis=1) > MOST_COPIES] = False
-            same = np.triu(same, 1)
-            if same.any():
-                same &= _within(squared_distances(modality.standardised_kernel()), ALIKE_THROUGHOUT)
-            pairs.append(np.argwhere(same))
+            same &= neighbours > np.arange(len(same))[:, None]
+            found = np.column_stack([np.nonzero(same)[0], neighbours[same]])
+            if len(found):
+                standardised = SquaredDistances(modality.standardised_kernel())
+                found = found[
+                    standardised[found[:, 0], found[:, 1]] <= ALIKE_THROUGHOUT * standardised.typical
+                ]
+            pairs.append(found)
     return np.unique(np.concatenate(pairs), axis=0)
 
 

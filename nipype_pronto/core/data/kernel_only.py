@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.low_rank import Kernel
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.errors import InputError
 
@@ -27,6 +28,6 @@ class UnknownFeatures:
 class KernelOnlyModality(Modality):
     """A modality with `UnknownFeatures`."""
 
-    def standardised_kernel(self) -> Floats:
+    def standardised_kernel(self) -> Kernel:
         """The kernel as it is, so that copies of a sample are still found."""
         return self.total_kernel()

@@ -74,7 +74,7 @@ def map_samples(kernel: Kernel, function: Callable[[Floats], Floats]) -> Kernel:
     """A K Aᵀ: the kernel of the samples A X, given the linear `function` that takes any (n, k) X to A X."""
     if isinstance(kernel, LowRank):
         return LowRank(function(kernel.left))
-    return function(function(kernel).T).T
+    return function(function(kernel).T)
 
 
 def add_kernels(kernels: Iterable[Kernel]) -> Kernel:
@@ -106,8 +106,16 @@ def kernel_entries(kernel: Kernel, first: Ints, second: Ints) -> Floats:
     return entries.reshape(first.shape)
 
 
+def paired_forms(kernel: Kernel, rows: Floats) -> tuple[Floats, Floats]:
+    """Two forms of (..., n) coefficients, as narrow as the kernel allows, whose products give a K bᵀ."""
+    if isinstance(kernel, LowRank):
+        weights = rows @ kernel.left
+        return weights, weights
+    return rows, rows @ kernel
+
+
 def eigenpairs(kernel: Kernel, above: float) -> tuple[Floats, Floats]:
-    """The (k,) ascending eigenvalues that are `above` some positive level, and their (n, k) vectors."""
+    """The (k,) ascending eigenvalues that are `above` some level of 0 or more, and their (n, k) vectors."""
     if not isinstance(kernel, LowRank):
         values, vectors = np.linalg.eigh(kernel)
         return values[values > above], vectors[:, values > above]

@@ -7,7 +7,8 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.features import Features
-from nipype_pronto.core.preprocessing.kernels import compute_kernels, standardise
+from nipype_pronto.core.data.low_rank import Kernel, add_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels, standardise
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Modality:
 
     name: str
     features: Features
-    kernels: Sequence[Floats] | Floats
-    """M kernels, (N, N): one, or with `split` one per region."""
+    kernels: Sequence[Kernel] | Floats
+    """M kernels, (N, N): one, or with `split` one per region. `linear_kernels` makes them."""
     regions: Regions | None = None
     split: bool = False
     mixed_units: bool = False
@@ -58,15 +59,15 @@ class Modality:
             kept &= np.minimum(self.overlap, self.spared) >= min_overlap
         return kept
 
-    def standardised_kernel(self) -> Floats:
+    def standardised_kernel(self) -> Kernel:
         """The (N, N) kernel in which every feature counts alike, from a pass over them."""
         everyone = np.ones(self.features.n_samples, bool)
-        return compute_kernels(self.features, transform=lambda values: standardise(values, everyone))[0]
+        return linear_kernels(self.features, transform=lambda values: standardise(values, everyone))[0]
 
-    def likeness(self) -> Floats:
+    def likeness(self) -> Kernel:
         """The kernel to compare samples by. Among mixed units, the largest would otherwise be all."""
         return self.standardised_kernel() if self.mixed_units else self.total_kernel()
 
-    def total_kernel(self) -> Floats:
+    def total_kernel(self) -> Kernel:
         """The (N, N) kernel of the whole modality."""
-        return sum((kernel for kernel in self.kernels), np.zeros(1))
+        return add_kernels(self.kernels)

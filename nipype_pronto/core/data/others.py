@@ -10,9 +10,10 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.dependence import find_dependence
 from nipype_pronto.core.data.features import Features
 from nipype_pronto.core.data.groups import link_rows
+from nipype_pronto.core.data.low_rank import map_samples
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Covariate, Samples
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 
 PARTICIPANT, RUN = "participant", "run"
 
@@ -61,7 +62,7 @@ class StackedFeatures:
 def stack_modality(modality: Modality, others: Floats) -> Modality:
     """The modality with (M, p) more samples, from which the training mean has been taken."""
     features = StackedFeatures(modality.features, others)
-    return replace(modality, features=features, kernels=compute_kernels(features, modality.part_of))
+    return replace(modality, features=features, kernels=linear_kernels(features, modality.part_of))
 
 
 def stack_samples(training: Samples, others: Samples) -> Samples:
@@ -105,7 +106,7 @@ class TakenFeatures:
 
 def take_modality(modality: Modality, rows: Ints) -> Modality:
     """The modality of some rows."""
-    kernels = [kernel[np.ix_(rows, rows)] for kernel in modality.kernels]
+    kernels = [map_samples(kernel, lambda samples: samples[rows]) for kernel in modality.kernels]
     return replace(modality, features=TakenFeatures(modality.features, rows), kernels=kernels)
 
 

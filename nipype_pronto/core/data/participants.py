@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
+from nipype_pronto.core.data.distances import SquaredDistances
 from nipype_pronto.core.data.duplicates import MOST_COPIES
 from nipype_pronto.core.data.groups import constant_within, first_rows
 
@@ -20,7 +21,7 @@ ALIKE, MUCH_ALIKE = 0.95, 0.25
 FEWEST_LARGE_GROUPS = 8
 
 
-def find_near_copies(distances: Floats) -> Ints:
+def find_near_copies(distances: SquaredDistances) -> Ints:
     """The pairs of samples in small clusters that a gap, too wide for chance, parts from all others.
 
     Among points of local dimension m, k log(d[k + 1] / d[k]) of the distances to the nearest neighbours is
@@ -34,10 +35,8 @@ def find_near_copies(distances: Floats) -> Ints:
     -------
     (k, 2) rows, which link each cluster's first to its others.
     """
-    count = min(len(distances), MOST_COPIES + NEIGHBOURS + 1)
-    order = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    nearest = np.take_along_axis(distances, order, axis=1)
-    order, nearest = np.take_along_axis(order, np.argsort(nearest), axis=1), np.sort(nearest)
+    order, nearest = distances.nearest
+    count = order.shape[1]
     gaps = np.diff(np.log(nearest + 1e-9 * nearest.max() + 1e-300))
     clusters: list[tuple[float, Ints]] = []
     for size in range(2, min(MOST_COPIES, count - 1 - FEWEST_NEIGHBOURS) + 1):
@@ -63,7 +62,7 @@ def find_near_copies(distances: Floats) -> Ints:
 
 
 def find_participant_column(
-    columns: Mapping[str, Ints], distances: Sequence[Floats], copies: Ints, *, strict: bool
+    columns: Mapping[str, Ints], distances: Sequence[SquaredDistances], copies: Ints, *, strict: bool
 ) -> str | None:
     """The column whose rows with one value are most clearly nearer to each other than to any other row.
 
@@ -79,7 +78,7 @@ def find_participant_column(
     The column's name, or None if none marks people.
     """
     best, most, rows = None, 0, np.arange(len(copies))
-    nearest = [np.where(rows[:, None] == rows, np.inf, one).argmin(axis=1) for one in distances if columns]
+    nearest = [one.nearest_stranger(rows, rows) for one in distances if columns]
     for name, codes in columns.items():
         sizes = np.bincount(codes)
         if len(sizes) < FEWEST_LARGE_GROUPS and sizes.max() > MOST_COPIES:
@@ -101,16 +100,22 @@ def find_participant_column(
     return best
 
 
-def _alike(distances: Floats, codes: Ints, limits: Floats) -> Bools:
+def _alike(distances: SquaredDistances, codes: Ints, limits: Floats) -> Bools:
     """For each code, whether its rows are typically within `limits` of their distance to a stranger."""
     alike, sizes = np.zeros(len(limits), bool), np.bincount(codes)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
-    for code in np.flatnonzero(sizes > 1):
-        rows = members[code]
-        some = distances[rows[:: len(rows) // MOST_COPIES or 1]]
-        mates = np.sort(some[:, rows])[:, len(rows) // 2]
-        some[:, rows] = np.inf
-        alike[code] = 2 * np.sum(mates < limits[code] * some.min(axis=1)) >= len(some)
+    probes = {
+        code: rows[:: len(rows) // MOST_COPIES or 1] for code, rows in enumerate(members) if len(rows) > 1
+    }
+    probed, to_stranger = (
+        np.concatenate([np.empty(0, np.intp), *probes.values()]),
+        np.full(len(codes), np.inf),
+    )
+    if len(sizes) > 1:
+        to_stranger[probed] = distances[probed, distances.nearest_stranger(probed, codes)]
+    for code, some in probes.items():
+        mates = np.sort(distances[some[:, None], members[code]])[:, sizes[code] // 2]
+        alike[code] = 2 * np.sum(mates < limits[code] * to_stranger[some]) >= len(some)
     return alike
 
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.design_matrix import DesignCoding, orthonormal_basis
-from nipype_pronto.core.data.duplicates import MOST_COPIES, squared_distances, typical_distance
+from nipype_pronto.core.data.distances import SquaredDistances
+from nipype_pronto.core.data.duplicates import MOST_COPIES
 from nipype_pronto.core.data.groups import group_means
+from nipype_pronto.core.data.low_rank import Kernel, map_samples
 from nipype_pronto.core.data.samples import Covariate, Samples
 
 NEAR = 0.1
@@ -25,9 +27,10 @@ MOST_LISTED = 20
 PICTURE_SIDE = 400
 
 
-def distances_from_mean(kernel: Floats) -> Floats:
+def distances_from_mean(kernel: Kernel) -> Floats:
     """(N,): each row's distance from the mean sample, as a multiple of the median."""
-    centred = np.diag(kernel) - 2 * kernel.mean(axis=0) + kernel.mean()
+    with_mean = np.full(len(kernel), 1 / len(kernel)) @ kernel
+    centred = kernel.diagonal() - 2 * with_mean + with_mean.mean()
     logs = np.log(np.maximum(centred, 1e-12 * centred.max())) / 2
     return np.exp(logs - np.median(logs))
 
@@ -81,7 +84,7 @@ def _far_from_others(values: Floats, limit: float) -> Bools:
     return suspect & (distances > limit * others.std()) & (np.ptp(others) > 0)
 
 
-def outliers(kernel: Floats) -> list[tuple[int, float]]:
+def outliers(kernel: Kernel) -> list[tuple[int, float]]:
     """The rows far from the mean sample, farthest first, with their distance as a multiple of the median."""
     logs = np.log(distances_from_mean(kernel))
     limit = max(OUTLYING * 1.4826 * np.median(np.abs(logs)), np.log(1.5))
@@ -90,24 +93,25 @@ def outliers(kernel: Floats) -> list[tuple[int, float]]:
     ]
 
 
-def near_duplicates(kernel: Floats) -> list[tuple[int, int, float]]:
+def near_duplicates(distances: SquaredDistances) -> list[tuple[int, int, float]]:
     """The pairs of rows that are nearly alike, closest first, with their distance over the typical one."""
-    distances = squared_distances(kernel)
-    typical = typical_distance(distances) or distances.mean()
+    typical, (neighbours, nearest) = distances.typical or distances.mean, distances.nearest
     # Small lesions are all close together. Copies are also far closer than either is to its other neighbours.
-    crowd = min(MOST_COPIES, len(kernel) - 1)
-    around = np.minimum(np.partition(distances, crowd, axis=1)[:, crowd], typical)
-    first, second = np.nonzero(np.triu(distances < NEAR**2 * np.minimum.outer(around, around), 1))
-    ratios = np.sqrt(distances[first, second] / typical)
-    return [(int(first[i]), int(second[i]), float(ratios[i])) for i in np.argsort(ratios)[:MOST_LISTED]]
+    around = np.minimum(nearest[:, min(MOST_COPIES, len(distances) - 1)], typical)
+    near = nearest < NEAR**2 * np.minimum(around[:, None], around[neighbours])
+    near &= neighbours > np.arange(len(near))[:, None]
+    first, second, ratios = np.nonzero(near)[0], neighbours[near], np.sqrt(nearest[near] / typical)
+    closest = np.argsort(ratios, kind="stable")[:MOST_LISTED]
+    return [(int(first[i]), int(second[i]), float(ratios[i])) for i in closest]
 
 
-def kernel_picture(kernel: Floats, order: Ints) -> Floats:
+def kernel_picture(kernel: Kernel, order: Ints) -> Floats:
     """The cosine between centred samples in that order, averaged down to a picture's size."""
-    lengths = np.sqrt(np.maximum(np.diag(kernel), 1e-12 * np.diag(kernel).max()))
+    lengths = np.sqrt(np.maximum(kernel.diagonal(), 1e-12 * kernel.diagonal().max()))
     bins = np.argsort(order) * min(len(order), PICTURE_SIDE) // len(order)
-    rows = group_means(bins, kernel / lengths[:, None]) / lengths
-    return group_means(bins, rows.T).astype(np.float32)
+    return np.asarray(
+        map_samples(kernel, lambda rows: group_means(bins, rows / lengths[:, None])), np.float32
+    )
 
 
 def association(samples: Samples, covariate: Covariate) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.data.distances import SquaredDistances
 from nipype_pronto.core.data.groups import first_rows
 from nipype_pronto.core.data.samples import RowOrder, Samples
 
@@ -16,7 +17,7 @@ NEGLIGIBLE, HARMFUL = 0.03, 0.4
 ORDERS = 200
 
 
-def is_time_series(distances: Floats, samples: Samples, order: RowOrder, copies: Ints) -> bool:
+def is_time_series(distances: SquaredDistances, samples: Samples, order: RowOrder, copies: Ints) -> bool:
     """Whether neighbouring rows of a run are serially correlated.
 
     No test here responds to a mean that changes in steps, as it does from one class, run or site to the
@@ -59,7 +60,7 @@ def is_block_design(samples: Samples, order: RowOrder) -> bool:
     return bool(len(sizes) >= 2 * len(samples.classes) > 0 and np.median(sizes) >= 3)
 
 
-def _closeness(distances: Floats, order: RowOrder, copies: Ints) -> float:
+def _closeness(distances: SquaredDistances, order: RowOrder, copies: Ints) -> float:
     """The z of how much closer a block's neighbouring rows are than in random orders of the same rows."""
     rows = np.sort(first_rows(copies))
     blocks = np.cumsum(np.r_[0, np.diff(order.blocks[rows]) != 0])
@@ -95,7 +96,7 @@ def _windows(order: RowOrder, span: int) -> Ints:
     return rows[(breaks[rows] == breaks[rows + span]) & long]
 
 
-def _betweenness(distances: Floats, order: RowOrder) -> float:
+def _betweenness(distances: SquaredDistances, order: RowOrder) -> float:
     """The z of how often the middle of three rows lies between the others, which finds a smooth series.
 
     That is so in a third of independent rows, and in half of those around a step.
@@ -106,7 +107,7 @@ def _betweenness(distances: Floats, order: RowOrder) -> float:
     return float((2 * between.sum() - len(first)) / np.sqrt(max(len(first), 1)))
 
 
-def _step_cosine(distances: Floats, quartets: Ints) -> tuple[float, float]:
+def _step_cosine(distances: SquaredDistances, quartets: Ints) -> tuple[float, float]:
     """The mean cosine between the steps from row 0 to 1 and from 2 to 3 of each quartet, and its error.
 
     The steps share no row, so among independent rows the mean is 0.

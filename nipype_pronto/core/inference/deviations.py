@@ -1,15 +1,17 @@
 """Making the maps of all the labellings alike, also where some samples vary more than others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, reciprocal
+from nipype_pronto.core.data.low_rank import Kernel, paired_forms
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.model.linear_model import DualModels
 from nipype_pronto.core.model.training import map_permutations, tested_analysis
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.preprocessing.operations import Scale
 
 LARGEST_GAIN = 10.0
@@ -72,8 +74,10 @@ class ReferenceMaps:
         deviations, products, lengths = self._project(fits)
         self.usual_length = self._total(lengths).mean(axis=1, keepdims=True)
         squared_gains = self._gains(lengths) ** 2
-        self.covariances = (deviations * squared_gains[..., None]).mT @ deviations
-        self.covariances *= reciprocal(np.sum(lengths * squared_gains, axis=2))[..., None, None]
+        shares = squared_gains * reciprocal(np.sum(lengths * squared_gains, axis=2))[..., None]
+        self.covariances = [
+            (one * share[..., None]).mT @ one for one, share in zip(deviations, shares, strict=True)
+        ]
         overlaps = self._overlaps(products, lengths)
         self.usual_overlap = overlaps.mean(axis=2, keepdims=True)
         self.differ = np.abs(overlaps - self.usual_overlap).max(axis=(1, 2)) > NEGLIGIBLE_OVERLAP
@@ -85,23 +89,26 @@ class ReferenceMaps:
         overlaps = self._overlaps(products, lengths)
         return self._scales(lengths, overlaps + (1 - overlaps) / self.count)
 
-    def _project(self, fits: DualModels) -> tuple[Floats, Floats, Floats]:
-        """(V, C, B, N) coefficients a of the deviations, their products K a, and (V, C, B) aᵀK a."""
-        deviations = _unit_coefficients(fits) - self.centre
-        products = np.array([rows @ kernel for rows, kernel in zip(deviations, self.kernels, strict=True)])
-        return deviations, products, np.vecdot(products, deviations)
+    def _project(self, fits: DualModels) -> tuple[Sequence[Floats], Sequence[Floats], Floats]:
+        """For each modality, the (C, B, k) `paired_forms` of the deviations a. And (V, C, B) aᵀK a."""
+        coefficients = _unit_coefficients(fits)
+        coefficients -= self.centre
+        deviations, products = zip(*map(paired_forms, self.kernels, coefficients), strict=True)
+        return deviations, products, np.array(list(map(np.vecdot, products, deviations)))
 
     def _total(self, lengths: Floats) -> Floats:
-        return np.tensordot(reciprocal(np.array([np.trace(kernel) for kernel in self.kernels])), lengths, 1)
+        return np.tensordot(reciprocal(np.array([kernel.trace() for kernel in self.kernels])), lengths, 1)
 
     def _gains(self, lengths: Floats) -> Floats:
         """(C, B); all 1 unless the permutations are uneven or the features scaled."""
         shares = np.maximum(self._total(lengths) * reciprocal(self.usual_length), LARGEST_GAIN**-2)
         return shares ** (-0.5 * self.has_gains)
 
-    def _overlaps(self, products: Floats, lengths: Floats) -> Floats:
+    def _overlaps(self, products: Sequence[Floats], lengths: Floats) -> Floats:
         """(V, C, B): each map's mean squared correlation with the reference maps."""
-        return np.clip(np.vecdot(products @ self.covariances, products) * reciprocal(lengths), 0, 0.5)
+        pairs = zip(products, self.covariances, strict=True)
+        squares = np.array([np.vecdot(one @ covariance, one) for one, covariance in pairs])
+        return np.clip(squares * reciprocal(lengths), 0, 0.5)
 
     def _scales(self, lengths: Floats, overlaps: Floats) -> MapScales:
         # With an overlap o, 1 / z² = o + (1 - o) / t², and t has the same distribution in every map.
@@ -117,15 +124,15 @@ class ReferenceMaps:
         )
 
 
-def _evenly_scaled_kernel(modality: Modality) -> Floats:
+def _evenly_scaled_kernel(modality: Modality) -> Kernel:
     """The kernel of features whose scales every sample has an equal say in, however much it varies."""
-    sizes = np.diag(modality.standardised_kernel())
+    sizes = modality.standardised_kernel().diagonal()
     shares = 1 / (sizes + 0.05 * sizes.mean())
 
     def scale(values: Floats) -> Floats:
         return values * reciprocal(np.sqrt(shares.astype(values.dtype) @ np.square(values)))
 
-    return compute_kernels(modality.features, transform=scale)[0]
+    return linear_kernels(modality.features, transform=scale)[0]
 
 
 def _unit_coefficients(models: DualModels) -> Floats:

@@ -11,7 +11,7 @@ from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.inference.permutations import Labellings
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.preprocessing.fold import ConstantFeaturesError
-from nipype_pronto.core.preprocessing.kernels import compute_kernels
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.progress import listening
 from nipype_pronto.core.validation.cross_validation import predict_labellings
 from nipype_pronto.core.validation.folds import Folds
@@ -32,7 +32,7 @@ def score_alone(
     The first of the B labellings is the observed one.
     """
     with listening(None):
-        own = Modality(modality.name, features, compute_kernels(features), mixed_units=modality.mixed_units)
+        own = Modality(modality.name, features, linear_kernels(features), mixed_units=modality.mixed_units)
         try:
             result = predict_labellings(replace(analysis, modalities=(own,)), folds, labels, observed=False)
         except ConstantFeaturesError:

@@ -85,7 +85,7 @@ class Gram:
 
     @property
     def eigen(self) -> tuple[Floats, Floats]:
-        """Ascending eigenvalues, none below 0, and eigenvectors in columns."""
+        """Ascending eigenvalues, none below 0, and eigenvectors in columns, of the (n, n) matrix."""
         values, vectors = self.cached("eigen", lambda: np.linalg.eigh(self.matrix))
         return np.maximum(values, 0), vectors
 
@@ -201,6 +201,9 @@ class Machine(ABC):
         What it predicts.
     takes_weights : bool
         Whether `fit` uses sample weights. The default is False.
+    needs_matrix : bool
+        Whether `fit` forms an (n, n) matrix even from a `LowRank`, as reading `gram.matrix` does. The
+        estimate of memory then counts it. The default is True.
 
     Examples
     --------
@@ -218,6 +221,7 @@ class Machine(ABC):
     title: ClassVar[str]
     task: ClassVar[Task]
     takes_weights: ClassVar[bool] = False
+    needs_matrix: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:

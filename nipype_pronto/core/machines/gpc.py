@@ -41,6 +41,7 @@ class GPC(Machine):
     title = "Gaussian process classifier"
     task = "classification"
     probabilistic = True
+    needs_matrix = False
 
     def with_fixed_penalty(self, lesions: bool) -> Machine:
         """Its weights are those of logistic regression with a cost of kernel_scale."""
@@ -82,7 +83,7 @@ def _best_scales(basis: Spectrum, labels: Floats, grid: Floats) -> tuple[Floats,
             squares, _curvature(logits), precision
         )
 
-    kernel = columns[:, :-1] * basis.positive()[0] @ columns[:, :-1].T
+    kernel = None if 2 * columns.shape[1] < len(columns) else basis.vectors * basis.values @ basis.vectors.T
     while True:
         best = (misfits + determinants).argmin(axis=1)
         wanted = np.argwhere(~settled & (np.abs(np.arange(len(grid)) - best[:, None]) <= 1))
@@ -113,11 +114,10 @@ def _diagonal_determinant(squares: Floats, curvature: Floats, precision: Floats)
 
 
 def _determinant(
-    columns: Floats, precision: Floats, kernel: Floats, scale: float, curvature: Floats
+    columns: Floats, precision: Floats, kernel: Floats | None, scale: float, curvature: Floats
 ) -> float:
-    """log |I + prior covariance diag(curvature)|, by way of the smaller of two matrices."""
-    n, rank = columns.shape
-    if 2 * rank < n:
+    """log |I + prior covariance diag(curvature)|, by way of the kernel if given, and else in its rank."""
+    if kernel is None:
         weighted = columns * np.sqrt(curvature)[:, None]
         matrix: Floats = weighted.T @ weighted
         factors: Floats = 1 / precision

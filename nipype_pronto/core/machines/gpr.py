@@ -29,17 +29,19 @@ class GPR(Machine):
     name = "gpr"
     title = "Gaussian process regression"
     task = "regression"
+    needs_matrix = False
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         basis, adjusted = spectrum(gram), adjusted_spectrum(gram, np.ones(targets.shape[1]))
         centred = targets - (means := targets.mean(axis=1))[:, None]
-        scores = centred @ basis.vectors
-        squares = np.square(scores if adjusted is basis else centred @ adjusted.vectors)
+        scores, outside = adjusted.split(centred)
+        # All that lies outside the eigenvectors has an eigenvalue of 0, and counts as one last term.
+        squares = np.column_stack([np.square(scores), row_dot(outside, outside)])
         ratio = self._ratio(squares, adjusted, gram.scale)
-        misfit = row_dot(squares, 1 / (adjusted.values + ratio[:, None]))
-        scale = self._scale(misfit / (len(adjusted.values) - adjusted.n_fixed), ratio)
-        values, vectors = basis.positive()
-        dual = (scores[:, basis.signal] / (values + ratio[:, None])) @ vectors.T
+        misfit = row_dot(squares, 1 / (np.append(adjusted.values, 0) + ratio[:, None]))
+        scale = self._scale(misfit / (len(adjusted.values) + adjusted.n_outside), ratio)
+        scores = scores if adjusted.vectors is basis.vectors else centred @ basis.vectors
+        dual = (scores / (basis.values + ratio[:, None])) @ basis.vectors.T
         return Solution(dual, means, {"kernel_scale": scale, "noise": scale * ratio})
 
     def with_fixed_penalty(self, lesions: bool) -> Machine:
@@ -49,24 +51,23 @@ class GPR(Machine):
     def spread(self, gram: Gram, target: Floats, weights: Floats | None = None) -> Spread:
         chosen = self.fit(gram, target[None]).chosen
         scale, noise = float(chosen["kernel_scale"][0]), float(chosen["noise"][0])
-        values, vectors = spectrum(gram).positive()
+        values, vectors = spectrum(gram).values, spectrum(gram).vectors
         directions = (vectors * np.sqrt(scale / (values + noise / scale))).T
         floor = noise * (1 + 1 / len(target))  # The constant is estimated too.
         # Predictions also miss what the confounds explain.
-        residuals = target @ adjusted_spectrum(gram, np.ones(len(target))).vectors
-        floor += max(target.var() - np.mean(residuals**2), 0) * (gram.confounds is not None)
+        explained = (target - target.mean()) @ adjusted_spectrum(gram, np.ones(len(target))).fixed
+        floor += explained @ explained / len(target)
         return Spread(floor, scale, directions, np.zeros(len(values)), -np.ones(len(values)))
 
     def _ratio(self, squares: Floats, basis: Spectrum, unit: float) -> Floats:
         """(B,) best values of noise / kernel_scale."""
         if self.kernel_scale is not None and self.noise is not None:
             return np.full(len(squares), self.noise / self.kernel_scale)
-        grid, dof = RATIOS * unit, len(basis.values) - basis.n_fixed
-        variances = basis.values[:, None] + grid
+        grid, dof = RATIOS * unit, len(basis.values) + basis.n_outside
+        variances = np.append(basis.values, 0)[:, None] + grid
         misfit = squares @ (1 / variances) / dof
         scale = self._scale(misfit, grid)
-        # The first eigenvalues are the zeros of what was projected out.
-        volume = np.log(variances[basis.n_fixed :]).mean(axis=0)
+        volume = np.append(np.ones(len(basis.values)), basis.n_outside) @ np.log(variances) / dof
         return grid_minimum(grid, misfit / scale + np.log(scale) + volume)
 
     def _scale(self, misfit: Floats, ratio: Floats) -> Floats:

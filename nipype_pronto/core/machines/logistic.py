@@ -34,6 +34,7 @@ class Logistic(Machine):
     title = "logistic regression"
     task = "classification"
     takes_weights = True
+    needs_matrix = False
     probabilistic = True
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:

@@ -34,7 +34,7 @@ class RVR(Machine):
     task = "regression"
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        values, vectors = spectrum(gram).positive()
+        values, vectors = spectrum(gram).values, spectrum(gram).vectors
         means, sds = targets.mean(axis=1), targets.std(axis=1)
         # The columns are centred, so centring the targets integrates the bias out.
         standard = (targets - means[:, None]) / np.where(sds > 0, sds, 1)[:, None]

@@ -36,6 +36,7 @@ class SVM(Machine):
     title = "support vector machine"
     task = "classification"
     takes_weights = True
+    needs_matrix = False
 
     def cost_for(self, gram: Gram, targets: Floats) -> Floats:
         """(B,) values of C in the data's units."""

@@ -30,6 +30,7 @@ class SVR(Machine):
     title = "support vector regression"
     task = "regression"
     takes_weights = True
+    needs_matrix = False
 
     def cost_for(self, gram: Gram, targets: Floats) -> Floats:
         """(B,) values of C in the data's units."""

@@ -19,7 +19,7 @@ from nipype_pronto.core.arrays import Floats, Ints, reciprocal
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.machines import Gram, Solution
 from nipype_pronto.core.model.parcel_ridge import DualRidge, ParcelRidge, PrimalRidge
-from nipype_pronto.core.model.site_effects import beyond_chance, residual_maker
+from nipype_pronto.core.model.site_effects import beyond_chance, clear_of_confounds
 from nipype_pronto.core.preprocessing.fold import FoldSolution, PreparedFold
 from nipype_pronto.core.preprocessing.parcel_kernels import SMOOTHING
 from nipype_pronto.errors import InputError
@@ -70,7 +70,7 @@ class Members:
 
     def __init__(self, gram: Gram, cross: Floats, ridge: ParcelRidge) -> None:
         self.gram, self.cross, self.ridge, n = gram, cross, ridge, ridge.n
-        self.clear = residual_maker(gram)
+        self.clear = clear_of_confounds(gram, np.eye(n))
         variances = ridge.total_squared_length(np.eye(n)) / np.hstack(
             [one.parcellation.sizes for one in ridge.kernels]
         )
@@ -138,7 +138,9 @@ class AdaptiveFold:
         kind = PrimalRidge if fold.parcels[0].values.size else DualRidge
         mixtures = [fold.mixture(index) * np.sqrt(scale) for index, scale in enumerate(fold.scales)]
         # A copy with a cache of its own, since the fold's keeps this.
-        self.whole = Members(replace(gram, cache={}), fold.cross[0], kind(fold.parcels, mixtures, n))
+        self.whole = Members(
+            replace(gram, cache={}), np.asarray(fold.cross[0]), kind(fold.parcels, mixtures, n)
+        )
         design = gram.design
         self.inner: list[tuple[Ints, Ints, Members]] = []
         for number in np.unique(inner):

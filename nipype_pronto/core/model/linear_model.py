@@ -78,7 +78,11 @@ class DualModels:
             fitted = dual.astype(kernel.dtype, copy=False) @ kernel
             squared[:, part], explained[:, part] = np.vecdot(fitted, dual), np.vecdot(fitted, targets)
         squared = np.maximum(squared, 0)
-        terms = np.sum(dual**2, axis=1) * (used**2 @ np.einsum("mii->m", kernels)) / len(fold.train)
+        terms = (
+            np.sum(dual**2, axis=1)
+            * (used**2 @ np.array([kernel.trace() for kernel in kernels]))
+            / len(fold.train)
+        )
         total = np.vecdot(used**2, squared)
         return cls(
             coefficients.reshape(*shape, *coefficients.shape[1:]),

@@ -14,8 +14,8 @@ from nipype_pronto.core.arrays import Floats, reciprocal
 from nipype_pronto.core.data.design_matrix import orthonormal_basis
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import Gram
-from nipype_pronto.core.machines.krr import held_out_maps
 from nipype_pronto.core.preprocessing.fold import FoldSolution, PreparedFold
+from nipype_pronto.core.solvers.held_out import held_out_misses
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum
 
 RIDGES = np.array([1e9, 100, 10, 3, 1, 0.3, 0.03])
@@ -27,7 +27,7 @@ def restore_site_effects(
 ) -> FoldSolution:
     """The solution for (B, n) targets, with each site's share of them added to its decision values."""
     n, confounds = len(fold.train), samples.confounds
-    cleared = targets @ fold.gram.cached("residual maker", lambda: residual_maker(fold.gram))
+    cleared = clear_of_confounds(fold.gram, targets)
     within = cleared.var(axis=1) * (cleared.var(axis=1) > 1e-12 * targets.var(axis=1))
     fitted = fold.decide(solution, training_rows=True)
     kept, slopes = _share_kept(fold.gram, cleared, fitted), solution.held_out_slopes
@@ -45,10 +45,10 @@ def restore_site_effects(
     return solution.scaled((1 + between) / (1 + np.clip(slopes, 0, 1) * between))
 
 
-def residual_maker(gram: Gram) -> Floats:
-    """The (n, n) matrix that clears a target of its mean and of the confounds."""
-    basis = orthonormal_basis(gram.design)
-    return np.eye(len(basis)) - basis @ basis.T
+def clear_of_confounds(gram: Gram, targets: Floats) -> Floats:
+    """(B, n) targets less their mean and what the confounds explain."""
+    basis = gram.cached("design basis", lambda: orthonormal_basis(gram.design))
+    return targets - (targets @ basis) @ basis.T
 
 
 def beyond_chance(correlations: Floats, n: int) -> Floats:
@@ -62,16 +62,16 @@ def _share_kept(gram: Gram, targets: Floats, fitted: Floats) -> Floats:
     That has a closed form for ridge regression. So each model is matched with the ridge that follows its
     (B, n) cleared targets as closely as its `fitted` values do.
     """
-    basis, ridges = adjusted_spectrum(gram, np.ones(len(gram.matrix))), RIDGES * gram.scale
+    basis, ridges = adjusted_spectrum(gram, np.ones(gram.n_samples)), RIDGES * gram.scale
     scores, errors = targets @ basis.vectors, np.empty((len(ridges), *targets.shape), np.float32)
-    for index, rows, to_errors in held_out_maps(basis, ridges, gram.groups):
-        errors[index][:, rows] = scores @ to_errors.T
+    for index, rows, misses in held_out_misses(basis, targets, ridges, gram.groups):
+        errors[index][:, rows] = misses
     # The first ridge fits nothing, and shows what leaving out does to the sites' means alone.
     baseline = errors[0].astype(np.float64)
     predicted = baseline - errors[1:]
     covariance, total = np.vecdot(predicted, baseline), np.vecdot(baseline, baseline)
     correlation = covariance * reciprocal(np.sqrt(total * np.vecdot(predicted, predicted)))
-    held_out = covariance * reciprocal(total) * beyond_chance(correlation, len(gram.matrix))
+    held_out = covariance * reciprocal(total) * beyond_chance(correlation, gram.n_samples)
     smoothers = basis.values / (basis.values + ridges[1:, None])
     products, squares = smoothers @ scores.T**2, smoothers**2 @ scores.T**2
     kept = held_out * np.vecdot(targets, targets) * reciprocal(products)

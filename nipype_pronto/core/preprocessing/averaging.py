@@ -4,12 +4,14 @@ No fold splits what is averaged, so averaging once, before the folds, cannot lea
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.features import Features
 from nipype_pronto.core.data.groups import combine, first_rows, group_means
+from nipype_pronto.core.data.low_rank import map_samples
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.errors import InputError
@@ -72,5 +74,5 @@ class AveragedFeatures:
 
 def average_modality(modality: Modality, codes: Ints) -> Modality:
     """The modality of the averaged samples, with no pass over the features."""
-    kernels = [group_means(codes, group_means(codes, kernel).T) for kernel in modality.kernels]
+    kernels = [map_samples(kernel, partial(group_means, codes)) for kernel in modality.kernels]
     return replace(modality, features=AveragedFeatures(modality.features, codes), kernels=kernels)

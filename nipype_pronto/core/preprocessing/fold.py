@@ -1,6 +1,6 @@
 """From raw kernels to what a machine sees in one fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.design_matrix import DesignCoding
+from nipype_pronto.core.data.low_rank import Kernel
 from nipype_pronto.core.machines import Gram, Solution
-from nipype_pronto.core.preprocessing.kernels import compute_kernels, stack_dtype
+from nipype_pronto.core.preprocessing.fold_kernels import FoldFactors, FoldKernels, FoldMatrices
+from nipype_pronto.core.preprocessing.kernels import linear_kernels, stack_dtype
 from nipype_pronto.core.preprocessing.operations import (
     KERNEL_OPERATIONS,
     FeatureOperations,
-    FoldKernels,
     KernelOperation,
 )
 from nipype_pronto.core.preprocessing.parcel_kernels import ParcelKernels, Parcellation, parcel_count
@@ -54,7 +55,7 @@ class PreparedFold:
     train: Ints
     test: Ints
     gram: Gram
-    cross: Floats
+    cross: Sequence[Kernel] | Floats
     """(M, t, n) for MKL, and otherwise their sum, (1, t, n)."""
     lengths: Floats
     """(t,) squared lengths of the test rows."""
@@ -72,9 +73,9 @@ class PreparedFold:
     n_samples: int
 
     @property
-    def parts(self) -> Floats:
+    def parts(self) -> Sequence[Kernel] | Floats:
         """The training kernels that match `cross`."""
-        return self.gram.matrix[None] if self.gram.parts is None else self.gram.parts
+        return [self.gram.kernel] if self.gram.parts is None else self.gram.parts
 
     def decide(self, solution: FoldSolution, training_rows: bool = False) -> Floats:
         """(rows of the solution, t) decision values for the test rows, or for the training rows."""
@@ -112,50 +113,46 @@ def corrects_region_sizes(analysis: Analysis) -> bool:
 
 def prepare_fold(analysis: Analysis, train: Ints, test: Ints, target: Floats) -> PreparedFold:
     """Fit the operations on the `train` rows, and apply them to those and `test`. `target` is (N,)."""
-    samples, count = analysis.samples, analysis.kernel_slices[-1].stop
-    dtype = stack_dtype(count, len(samples))
-    parts, cross = (np.empty((count, len(rows), len(train)), dtype) for rows in (train, test))
-    lengths = np.empty((count, len(test)))
+    samples = analysis.samples
     coding = DesignCoding.fit(samples.confounds, train)
     design = coding.design(samples.confounds, np.concatenate([train, test]))
     fitted = [FeatureOperations(analysis, one, train, target) for one in analysis.modalities]
 
-    operations = []
+    kernels, operations = _empty_kernels(analysis, design, target[train]), []
     for modality, own, where in zip(analysis.modalities, fitted, analysis.kernel_slices, strict=True):
         with listening(None):
             raw = (
-                compute_kernels(modality.features, modality.part_of, _transform(own))
+                linear_kernels(modality.features, modality.part_of, _transform(own))
                 if own.key
                 else modality.kernels
             )
         for part, kernel in enumerate(raw, where.start):
-            columns = kernel.take(train, axis=1)
-            parts[part], cross[part], lengths[part] = columns[train], columns[test], kernel[test, test]
-        kernels = FoldKernels(parts[where], cross[where], lengths[where], design, target[train])
+            kernels.put(part, kernel, train, test)
         operations.append(
             {
-                name: kind(kernels)
+                name: kind(kernels[where])
                 for name, kind in KERNEL_OPERATIONS.items()
                 if kind.wanted(analysis, modality)
             }
         )
 
-    scales = _put_on_one_scale(analysis, parts, cross)
+    scales = _put_on_one_scale(analysis, kernels)
+    total, cross = kernels.total()
+    apart = kernels if isinstance(kernels, FoldMatrices) and analysis.learns_kernels else None
     gram = Gram(
-        parts[0] if count == 1 else parts.sum(axis=0, dtype=np.float64),
+        total,
         sum(modality.n_features for modality in analysis.modalities),
         None if samples.groups is None else samples.groups[train],
-        parts if analysis.learns_kernels else None,
+        apart.train if apart else None,
         design[: len(train), 1:] if samples.confounds else None,
     )
-    cross = cross if analysis.learns_kernels else cross.sum(axis=0, keepdims=True, dtype=np.float64)
     parcels = [_parcel_kernels(analysis, *pair) for pair in enumerate(fitted) if analysis.settings.adapt]
     return PreparedFold(
         train,
         test,
         gram,
-        cross,
-        scales @ lengths,
+        apart.cross if apart else [cross],
+        kernels.squared_lengths()[:, len(train) :].sum(axis=0),
         fitted,
         operations,
         scales,
@@ -164,6 +161,13 @@ def prepare_fold(analysis: Analysis, train: Ints, test: Ints, target: Floats) ->
         parcels,
         len(samples),
     )
+
+
+def _empty_kernels(analysis: Analysis, design: Floats, target: Floats) -> FoldKernels:
+    if analysis.factored:
+        return FoldFactors.empty(design, target, [one.n_features for one in analysis.modalities])
+    count = analysis.kernel_slices[-1].stop
+    return FoldMatrices.empty(design, target, count, stack_dtype(count, len(analysis.samples)))
 
 
 def _transform(operations: FeatureOperations) -> Callable[[Floats], Floats]:
@@ -190,22 +194,21 @@ def _parcel_kernels(analysis: Analysis, index: int, operations: FeatureOperation
     return compute() if operations.key else analysis.cached(("parcel kernels", index), compute)
 
 
-def _put_on_one_scale(analysis: Analysis, parts: Floats, cross: Floats) -> Floats:
+def _put_on_one_scale(analysis: Analysis, kernels: FoldKernels) -> Floats:
     """Give several kernels a mean diagonal of 1, in place, and return the (M,) factors."""
-    sizes = np.einsum("mii->m", parts).astype(np.float64) / parts.shape[1]
+    sizes = kernels.sizes()
     if not np.isfinite(sizes).all():
         raise InputError("The features are too large to multiply. Check the images for extreme values.")
     if not sizes.any():
         raise ConstantFeaturesError(
             "No feature varies among the training samples, once any confounds are removed."
         )
-    if len(parts) == 1:
+    if len(sizes) == 1:
         return np.ones(1)
     scales = 1 / np.where(sizes > 0, sizes, np.inf)
-    parts *= scales[:, None, None]
-    if corrects_region_sizes(analysis):
-        factors = size_factors(parts) ** (analysis.settings.mkl or 0)
-        parts *= factors[:, None, None]
+    kernels.scale_kernels(scales)
+    if isinstance(kernels, FoldMatrices) and corrects_region_sizes(analysis):
+        factors = size_factors(kernels.train) ** (analysis.settings.mkl or 0)
+        kernels.scale_kernels(factors)
         scales *= factors
-    cross *= scales[:, None, None]
     return scales

@@ -6,6 +6,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.features import Features
+from nipype_pronto.core.data.low_rank import Kernel, LowRank, is_tall
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import tracked
 
@@ -33,6 +34,24 @@ def standardise(values: Floats, rows: Bools) -> Floats:
     values -= (rows / rows.sum()).astype(values.dtype) @ values
     values *= inverse_sd(values, rows)
     return values
+
+
+def has_factor(features: Features, part_of: Ints | None = None) -> bool:
+    """Whether the features are few enough to stand for their kernel. Those of regions are always matrices."""
+    return part_of is None and is_tall(features.n_samples, len(features.mean))
+
+
+def linear_kernels(
+    features: Features, part_of: Ints | None = None, transform: Callable[[Floats], Floats] | None = None
+) -> Sequence[Kernel] | Floats:
+    """The M kernels of `compute_kernels`, in the form that suits the features' shape."""
+    if not has_factor(features, part_of):
+        return compute_kernels(features, part_of, transform)
+    factor = np.empty((features.n_samples, len(features.mean)))
+    for index, columns in enumerate(features.blocks):
+        block = features.read(index).astype(np.float64, copy=False)
+        factor[:, columns] = transform(block) if transform else block
+    return [LowRank(factor)]
 
 
 def compute_kernels(

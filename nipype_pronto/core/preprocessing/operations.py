@@ -6,7 +6,6 @@ weights back to the raw features. A new one is a subclass of one of the two kind
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from nipype_pronto.core.arrays import Bools, Floats, Ints
 from nipype_pronto.core.data.design_matrix import DesignCoding, orthonormal_basis
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.data.samples import FEWEST_AT_NEW_SITE
+from nipype_pronto.core.preprocessing.fold_kernels import FoldKernels
 from nipype_pronto.core.preprocessing.kernels import inverse_sd
 from nipype_pronto.core.preprocessing.site_scales import (
     has_scale,
@@ -146,22 +146,6 @@ class Harmonise(FeatureOperation):
         return variance_ratios(self.scaled_on.astype(centred.dtype) @ squares, self.counts, pooled), pooled
 
 
-@dataclass(frozen=True)
-class FoldKernels:
-    """A modality's M kernels for n training and t test rows. Operations change the arrays in place."""
-
-    train: Floats
-    """(M, n, n)."""
-    cross: Floats
-    """(M, t, n)."""
-    lengths: Floats
-    """(M, t): each test row's product with itself."""
-    design: Floats
-    """(n + t, k): a constant and the confounds, training rows first."""
-    target: Floats
-    """(n,) training labels."""
-
-
 class KernelOperation(Operation):
     """One that mixes or rescales samples, and so is exact on the kernel.
 
@@ -196,25 +180,20 @@ class Remove(KernelOperation):
     columns: ClassVar[slice] = slice(None)
 
     def __init__(self, kernels: FoldKernels) -> None:
-        n = kernels.train.shape[1]
+        n = len(kernels.target)
         self.whole_design = kernels.design[:, self.columns]
-        self.design, test_design = np.split(self.whole_design, [n])
+        self.design = self.whole_design[:n]
         self.rows = np.linalg.pinv(self.design, 1e-10)
         if np.trace(self.rows @ self.design) > n - 1.5:
             raise InputError(
                 f"The confounds have as many terms as the {n} training samples, so nothing would be left. "
                 "Remove fewer, and no column of ids."
             )
-        for train, cross, lengths in zip(kernels.train, kernels.cross, kernels.lengths, strict=True):
-            before = np.trace(train)
-            fitted, test_fitted = self.rows @ train, cross @ self.rows.T
-            core = fitted @ self.rows.T
-            lengths += np.sum(test_design * (test_design @ core - 2 * test_fitted), axis=1)
-            right = np.vstack([fitted, self.design.T])
-            train -= np.hstack([self.design, fitted.T - self.design @ core]) @ right
-            cross -= np.hstack([test_design, test_fitted - test_design @ core]) @ right
-            if np.trace(train) <= 1e-6 * before:  # Only rounding is left, and scaling would blow it up.
-                train[:] = cross[:] = 0
+        before = kernels.sizes()
+        kernels.subtract(self.whole_design, self.rows)
+        # Where only rounding is left, scaling would blow it up.
+        if (emptied := kernels.sizes() <= 1e-6 * before).any():
+            kernels.scale_kernels(np.where(emptied, 0.0, 1.0))
 
     @staticmethod
     def wanted(analysis: Analysis, modality: Modality) -> bool:
@@ -237,15 +216,11 @@ class Normalise(KernelOperation):
     affine = False
 
     def __init__(self, kernels: FoldKernels) -> None:
-        squared = np.einsum("mii->i", kernels.train).astype(np.float64)
-        self.rows = np.empty((0, len(squared)))
-        self.factors = _inverse_root(squared, floor=1e-10 * squared.mean())
-        self.test_factors = test_factors = _inverse_root(
-            kernels.lengths.sum(axis=0), floor=1e-10 * squared.mean()
-        )
-        kernels.train[:] *= np.outer(self.factors, self.factors)
-        kernels.cross[:] *= np.outer(test_factors, self.factors)
-        kernels.lengths[:] *= test_factors**2
+        squared, n = kernels.squared_lengths().sum(axis=0), len(kernels.target)
+        self.rows = np.empty((0, n))
+        self.all_factors = _inverse_root(squared, floor=1e-10 * squared[:n].mean())
+        self.factors = self.all_factors[:n]
+        kernels.scale_samples(self.all_factors)
 
     @staticmethod
     def wanted(analysis: Analysis, modality: Modality) -> bool:
@@ -255,7 +230,7 @@ class Normalise(KernelOperation):
         return dual * self.factors
 
     def mix(self, mixture: Floats) -> Floats:
-        return mixture * np.append(self.factors, self.test_factors)[:, None]
+        return mixture * self.all_factors[:, None]
 
     @staticmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:

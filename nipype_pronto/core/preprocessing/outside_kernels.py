@@ -3,7 +3,8 @@
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, reciprocal
-from nipype_pronto.core.data.duplicates import IDENTICAL, squared_distances
+from nipype_pronto.core.data.distances import SquaredDistances
+from nipype_pronto.core.data.duplicates import IDENTICAL
 from nipype_pronto.core.data.features import Features
 from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.errors import InputError
@@ -73,7 +74,9 @@ def guess_n_features(kernel: Floats) -> int:
     """The number of features behind a centred kernel: its rank if that is low, and otherwise many."""
     rank = int(np.linalg.matrix_rank(kernel, rtol=1e-7, hermitian=True))
     # Copies of a sample lower the rank too.
-    copies = np.triu(squared_distances(kernel) <= IDENTICAL * kernel.diagonal().mean(), 1).any(axis=0)
+    rows = np.arange(len(kernel))
+    distances = SquaredDistances(kernel)[rows[:, None], rows]
+    copies = np.triu(distances <= IDENTICAL * kernel.diagonal().mean(), 1).any(axis=0)
     return max(rank, 1) if rank < np.sum(~copies) / 2 else MANY_FEATURES
 
 

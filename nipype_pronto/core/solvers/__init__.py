@@ -8,6 +8,8 @@ logistic
     Penalised logistic regression, for `Logistic` and `GPC`.
 spectrum
     The eigendecomposition of a centred kernel, in which the other machines are solved.
+held_out
+    Ridge regression's errors on left-out samples, in closed form.
 sigmoid
     The logistic function, and its mean over a normal logit.
 linalg

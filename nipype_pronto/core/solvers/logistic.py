@@ -22,19 +22,19 @@ BLOCK_ROWS = 128
 
 def design_matrix(basis: Spectrum) -> Floats:
     """(n, r + 1) orthonormal columns, the eigenvectors and then the constant, that span the logits."""
-    n = len(basis.values)
-    return np.column_stack([basis.positive()[1], np.full(n, n**-0.5)])
+    n = len(basis.vectors)
+    return np.column_stack([basis.vectors, np.full(n, n**-0.5)])
 
 
 def prior_precision(basis: Spectrum, scales: Floats, intercept_variance: float = np.inf) -> Floats:
     """(B, r + 1) penalties on the coefficients, for weights with (B,) prior variances."""
-    constant = np.full(len(scales), len(basis.values) * intercept_variance)
-    return 1 / np.column_stack([np.outer(scales, basis.positive()[0]), constant])
+    constant = np.full(len(scales), len(basis.vectors) * intercept_variance)
+    return 1 / np.column_stack([np.outer(scales, basis.values), constant])
 
 
 def dual_solution(basis: Spectrum, coefficients: Floats, chosen: dict[str, Floats]) -> Solution:
     """The models that have these (B, r + 1) coefficients on the design matrix."""
-    values, vectors = basis.positive()
+    values, vectors = basis.values, basis.vectors
     dual = (coefficients[:, :-1] / values) @ vectors.T
     return Solution(dual, coefficients[:, -1] * len(vectors) ** -0.5, chosen)
 

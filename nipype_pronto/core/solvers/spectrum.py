@@ -1,11 +1,12 @@
 """A centred kernel's eigendecomposition, shared by the machines that are solved in its eigenbasis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.data.design_matrix import orthonormal_basis
+from nipype_pronto.core.data.low_rank import Kernel, eigenpairs, map_samples
 from nipype_pronto.core.machines.base import Gram
 
 # Rounding in float32 products moves eigenvalues by less than this, times √n, times the kernel's scale.
@@ -14,32 +15,34 @@ KERNEL_NOISE = 3e-7
 
 @dataclass(frozen=True)
 class Spectrum:
-    """A centred kernel as vectors diag(values) vectorsᵀ.
-
-    The constant is projected out of the vectors, so vectors vectorsᵀ is the centring matrix. That leaves
-    alone those with a positive value. Values that are only rounding noise are exactly 0.
-    """
+    """A centred kernel as vectors diag(values) vectorsᵀ, without the values that are 0 or rounding noise."""
 
     values: Floats
-    """(n,) ascending."""
+    """(r,) ascending."""
     vectors: Floats
-    """(n, n) in columns."""
-    n_fixed: int = 1
-    """The dimensions that are projected out: the constant, and any confounds."""
+    """(n, r) in columns."""
+    fixed: Floats
+    """(n, k) orthonormal columns that were projected out: the constant, and any confounds."""
 
     @property
-    def signal(self) -> slice:
-        """The components with a positive value."""
-        return slice(int(np.count_nonzero(self.values == 0)), None)
+    def n_outside(self) -> int:
+        """The dimensions that neither `vectors` nor `fixed` span. No model fits a target's part in them."""
+        return len(self.vectors) - len(self.values) - self.fixed.shape[1]
 
-    def positive(self) -> tuple[Floats, Floats]:
-        """The (r,) positive eigenvalues and their (n, r) vectors."""
-        return self.values[self.signal], self.vectors[:, self.signal]
+    def split(self, targets: Floats) -> tuple[Floats, Floats]:
+        """The (B, r) coordinates of (B, n) targets, and their (B, n) parts outside `vectors` and `fixed`."""
+        scores = targets @ self.vectors
+        if not self.n_outside:
+            return scores, np.zeros(targets.shape)
+        outside = targets - scores @ self.vectors.T
+        outside -= (targets @ self.fixed) @ self.fixed.T
+        return scores, outside
 
 
 def spectrum(gram: Gram) -> Spectrum:
     """The spectrum of a Gram, computed once."""
-    return gram.cached("spectrum", lambda: _projected(gram, np.ones((len(gram.matrix), 1))))
+    constant = np.full((gram.n_samples, 1), gram.n_samples**-0.5)
+    return gram.cached("spectrum", lambda: _decompose(gram.kernel, constant))
 
 
 def weighted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
@@ -56,25 +59,34 @@ def adjusted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
     """
     if gram.confounds is None:
         return weighted_spectrum(gram, weights)
+    if np.all(weights == 1) and _is_cleared(gram):
+        return replace(spectrum(gram), fixed=orthonormal_basis(gram.design))
     columns = gram.confounds.T
     return gram.cached(("adjusted", weights.tobytes()), lambda: _residual_spectrum(gram, weights, *columns))
 
 
+def _is_cleared(gram: Gram) -> bool:
+    """Whether the samples are orthogonal to the confounds still. Normalising them undoes that."""
+    overlaps = gram.cached("overlaps", lambda: orthonormal_basis(gram.design).T @ spectrum(gram).vectors)
+    return bool(np.abs(overlaps).max(initial=0) < 1e-9)
+
+
 def _residual_spectrum(gram: Gram, weights: Floats, *confounds: Floats) -> Spectrum:
     roots, design = np.sqrt(weights)[:, None], np.column_stack([np.ones(len(weights)), *confounds])
-    fixed, matrix = orthonormal_basis(roots * design), roots * gram.matrix * roots.T
-    matrix -= fixed @ (fixed.T @ matrix)
-    matrix -= matrix @ fixed @ fixed.T
-    return _projected(Gram(matrix, gram.n_features), fixed)
+    fixed = orthonormal_basis(roots * design)
+
+    def residuals(samples: Floats) -> Floats:
+        weighted = roots * samples
+        weighted -= fixed @ (fixed.T @ weighted)
+        return weighted
+
+    return _decompose(map_samples(gram.kernel, residuals), fixed)
 
 
-def _projected(gram: Gram, orthogonal: Floats) -> Spectrum:
-    values, vectors = gram.eigen
-    noise = KERNEL_NOISE * np.sqrt(len(values)) * gram.scale
-    fixed = orthogonal / np.linalg.norm(orthogonal, axis=0)
-    return Spectrum(
-        np.where(values > noise, values, 0), vectors - fixed @ (fixed.T @ vectors), fixed.shape[1]
-    )
+def _decompose(kernel: Kernel, fixed: Floats) -> Spectrum:
+    values, vectors = eigenpairs(kernel, above=KERNEL_NOISE * kernel.trace() / np.sqrt(len(kernel)))
+    vectors -= fixed @ (fixed.T @ vectors)
+    return Spectrum(values, vectors, fixed)
 
 
 def grid_minimum(grid: Floats, losses: Floats) -> Floats:

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.features import Features
+from nipype_pronto.core.data.low_rank import Kernel, kernel_rows
+from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.errors import InputError, reading
+
+ROWS_AT_ONCE = 256
 
 
 def open_kernels(path: str) -> np.ndarray:
@@ -38,3 +43,28 @@ class KernelFile(Sequence[Floats]):
         size = self.shape[1] ** 2
         offset = self.offset + range(len(self))[index] * size * self.dtype.itemsize
         return np.fromfile(self.path, self.dtype, size, offset=offset).reshape(self.shape[1:])
+
+
+class StoredFactor(Sequence[Kernel]):
+    """In place of a `KernelFile`, features that are few enough to be read again as their kernel's factor."""
+
+    def __init__(self, features: Features) -> None:
+        self.features = features
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, index: Any) -> Any:
+        range(len(self))[index]  # Ends an iteration before the features are read once more.
+        return linear_kernels(self.features)[0]
+
+
+def write_kernel(path: Path, kernel: Kernel, stacked: bool = False) -> str:
+    """Write a kernel as an (N, N) .npy file, or a `stacked` (1, N, N) one, a few rows at a time."""
+    n = len(kernel)
+    header = {"descr": kernel.dtype.str, "fortran_order": False, "shape": (1, n, n) if stacked else (n, n)}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, n, ROWS_AT_ONCE):
+            kernel_rows(kernel, np.arange(start, min(start + ROWS_AT_ONCE, n))).tofile(file)
+    return str(path)

@@ -7,7 +7,8 @@ from kernel_cases import SHAPES, Case, pronto_case, shuffles, simulate
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
-from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR, held_out_errors
+from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR
+from nipype_pronto.core.solvers.held_out import held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
 
 
@@ -53,8 +54,8 @@ def test_group_errors_are_those_of_weighted_refits(n, p):
         model = Ridge(ridges).fit(case.train[train], copies, weights[train])
         expected += weights[test] @ (model.predict(case.train[test]) - target[test, None]) ** 2
     basis = weighted_spectrum(case.gram, weights)
-    scores = (target * np.sqrt(weights))[None] @ basis.vectors
-    np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-5)
+    weighted = (target * np.sqrt(weights))[None]
+    np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -69,8 +70,8 @@ def test_errors_with_confounds_are_those_of_refits_that_do_not_penalise_them(siz
         model = Ridge(ridges, solver="svd").fit(columns[train], copies, weights[train])
         expected += weights[test] @ (model.predict(columns[test]) - target[test, None]) ** 2
     basis = adjusted_spectrum(replace(case.gram, confounds=confounds), weights)
-    scores = (target * np.sqrt(weights))[None] @ basis.vectors
-    np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-4)
+    weighted = (target * np.sqrt(weights))[None]
+    np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -78,7 +79,7 @@ def test_a_level_that_one_group_alone_has_counts_as_if_that_group_were_absent(si
     groups = np.arange(30) // size
     case, target, _ = simulate(30, 80, groups=groups)
     basis = adjusted_spectrum(replace(case.gram, confounds=1.0 * (groups == 0)[:, None]), np.ones(30))
-    shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)]) @ basis.vectors
+    shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)])
     errors = held_out_errors(basis, shifted, DEFAULT_GRID * case.gram.scale, groups)
     assert errors.max() < 100 * target[:30].var() and np.allclose(errors[:, 0], errors[:, 1], rtol=1e-4)
 
