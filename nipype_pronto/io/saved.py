@@ -27,6 +27,10 @@ def _migrated(summary: dict[str, Any]) -> dict[str, Any]:
     settings |= {"join": [], "per_region": False, "searchlight": None}
     summary = summary | {key: value for key, value in entries.items() if key not in summary}
     summary["settings"] |= {key: value for key, value in settings.items() if key not in summary["settings"]}
+    for one in [summary["others"], *summary["others"]["cohorts"]] if summary["others"] else ():
+        one |= {"n_tied_tested": 0, "retrained_pvalues": {}} | one
+    if isinstance(summary.get("quality"), dict):
+        summary["quality"].setdefault("failed_rows", [])
     return summary
 
 
@@ -68,6 +72,11 @@ class Results:
             if path.read_bytes().endswith(b"\n"):
                 return read_written_table(path)
         raise InputError(damaged(path, "is cut short, or is not a table"))
+
+    def rows(self, name: str) -> list[dict[str, str]]:
+        """The rows of a `table`, by column. There are none if it was not written."""
+        table = self.table(name) or {}
+        return [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]
 
     @cached_property
     def members(self) -> dict[str, "Results"]:
