@@ -86,7 +86,7 @@ def check_members(members: Members, options: dict[str, Any]) -> tuple[list[Study
     raise_problems(problems)
     check_same_classes(members.names, studies)
     largest = {key: max(getattr(one, key) for one in sizes) for key in vars(sizes[0])}
-    return studies, replace(sizes[0], **largest)
+    return studies, replace(sizes[0], **largest | {"factored": all(one.factored for one in sizes)})
 
 
 def check_same_classes(names: Sequence[str], studies: Sequence[Study]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nipype_pronto.core.analysis import affords_parallel_fits
+from nipype_pronto.core.data.low_rank import is_tall
 from nipype_pronto.core.parallel import allocated_cores
 from nipype_pronto.core.preprocessing.kernels import stack_dtype
 from nipype_pronto.errors import InputError, raise_problems
@@ -93,7 +94,8 @@ def measure_study(
     check_limits(n_samples=modalities[0].n_samples)
     counts = [measure(one, mask, threshold)[1] for one, mask in zip(modalities, masks, strict=True)]
     check_limits(n_features=sum(counts))
-    return Size(modalities[0].n_samples, sum(counts), len(modalities))
+    n_samples, n_features = modalities[0].n_samples, sum(counts)
+    return Size(n_samples, n_features, len(modalities), factored=is_tall(n_samples, n_features))
 
 
 def check_limits(n_samples: int = 0, n_features: int = 0, n_kernels: int = 0) -> None:

@@ -66,7 +66,7 @@ class Estimator(Machine):
         for row, target in enumerate(targets):
             weight = None if weights is None else weights[row]
             dual[row], intercept[row] = self._fit_one(gram.matrix, target, weight)
-        _, vectors = spectrum(gram).positive()
+        vectors = spectrum(gram).vectors
         # The same models, less what lies in the kernel's null space.
         return Solution(dual @ vectors @ vectors.T, intercept)
 

@@ -68,8 +68,8 @@ class FoldMatrices(FoldKernels):
     def empty(cls, design: Floats, target: Floats, count: int, dtype: type) -> Self:
         """Room for `count` kernels."""
         n, t = len(target), len(design) - len(target)
-        train, cross = np.empty((count, n, n), dtype), np.empty((count, t, n), dtype)
-        return cls(design, target, train, cross, np.empty((count, t)))
+        train: Floats = np.empty((count, n, n), dtype)
+        return cls(design, target, train, np.empty((count, t, n), dtype), np.empty((count, t)))
 
     def put(self, part: int, kernel: Kernel, train: Ints, test: Ints) -> None:
         self.train[part] = kernel_rows(kernel, train).take(train, axis=1)

@@ -123,7 +123,7 @@ def test_weights_are_those_of_scikit_learn(settings, peer):
 
 @pytest.mark.parametrize(
     ("machine", "variant"),
-    [("ridge", "groups"), ("krr", "harmonise"), ("gpr", "normalise"), ("gpc", "scale"), ("svm", "plain")],
+    [("ridge", "groups"), ("krr", "harmonise"), ("gpr", "modalities"), ("gpc", "scale"), ("svm", "plain")],
 )
 def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
     monkeypatch.setattr("nipype_pronto.core.data.distances.VALUES_AT_ONCE", 2**16)
@@ -136,7 +136,7 @@ def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
         run(analysis_of(X, samples, **settings), permutations=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * len(X) ** 2
+    assert peak < 4 * len(samples) ** 2
 
 
 def test_a_gram_gives_its_matrix_whichever_form_it_holds():
@@ -165,8 +165,8 @@ def test_copies_and_outliers_are_found_in_either_form():
     X, score, rng = simulate(450, 60)
     X[7], X[9], X[20] = X[300], X[100] + 0.05 * rng.normal(size=60), 3 * X[20]
     samples, pictures = samples_of(score, regression=True), []
-    for options in ({}, {"kernels": compute_kernels}):
-        (modality,) = analysis_of(X, samples, machine="krr", **options).modalities
+    (factored,) = analysis_of(X, samples, machine="krr").modalities
+    for modality in (factored, replace(factored, kernels=compute_kernels(factored.features))):
         found = steps.find_dependence(samples, [modality])
         assert found.duplicates.tolist() == [[7, 300]] and found.near_copies.tolist() == [[9, 100]]
         assert [one[:2] for one in found.closest["m0"]] == [(7, 300), (9, 100)]
