@@ -47,7 +47,7 @@ def voxels(folder, n=1000, shape=(8, 5, 5)):
     return [folder / "voxels.tsv", "--image", folder / "voxels.nii", "--target", "group"]
 
 
-def columns(n, p, target, folder):
+def columns(n, p, target, folder, kernels=1):
     if not (path := folder / f"columns-{n}-{p}.tsv").exists():
         features, score, group = simulate(n, p)
         age = score + 3 * np.random.default_rng(1).standard_normal(n)
@@ -58,7 +58,7 @@ def columns(n, p, target, folder):
             "age": age,
         }
         write_table(path, known | {f"x{index}": one.round(4) for index, one in enumerate(features.T)})
-    return [path, "--features", "x*", "--target", target]
+    return [path, "--features", *(["x*"] if kernels == 1 else ["x*[0-4]", "x*[5-9]"]), "--target", target]
 
 
 KRR = ["--machine", "krr"]
@@ -72,6 +72,8 @@ CASES = {
     "biobank-svm": (partial(columns, 30_000, 200, "group"), [], "15 min, 4 GB"),
     "krr": (partial(columns, 1000, 200, "score"), KRR, ""),
     "krr-ipw": (partial(columns, 1000, 200, "score"), [*KRR, "--ipw", "age"], "4 times krr"),
+    "krr-ipw-ridge": (partial(columns, 1000, 200, "score"), [*KRR, "--ipw", "age", "--ridge", "1000"], ""),
+    "krr-mkl": (partial(columns, 1000, 200, "score", kernels=2), [*KRR, "--mkl"], "4 times krr"),
     "krr-confounds": (partial(columns, 1000, 200, "score"), [*KRR, "--confounds", "age"], ""),
 }
 

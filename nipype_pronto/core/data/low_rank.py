@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
-
-VALUES_AT_ONCE = 2**20
+from nipype_pronto.core.arrays import Floats, Ints, row_slices
 
 
 class LowRank:
@@ -100,8 +98,8 @@ def kernel_entries(kernel: Kernel, first: Ints, second: Ints) -> Floats:
     if not isinstance(kernel, LowRank):
         return kernel[first, second]
     first, second = np.broadcast_arrays(first, second)
-    entries, step = np.empty(first.size), max(VALUES_AT_ONCE // kernel.left.shape[1], 1)
-    for some in (slice(start, start + step) for start in range(0, first.size, step)):
+    entries = np.empty(first.size)
+    for some in row_slices((first.size, kernel.left.shape[1])):
         entries[some] = np.vecdot(kernel.left[first.flat[some]], kernel.right[second.flat[some]])
     return entries.reshape(first.shape)
 

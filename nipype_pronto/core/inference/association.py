@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.arrays import Floats, Ints, reciprocal
+from nipype_pronto.core.arrays import Floats, Ints, reciprocal, row_slices
 from nipype_pronto.core.data.blocks import Block, BlockResults, MapResults
 from nipype_pronto.core.data.design_matrix import whiten
 from nipype_pronto.core.data.groups import combine, group_means
@@ -137,8 +137,11 @@ class AssociationTest(Test):
     def _unit_labels(self, draws: range) -> Floats:
         """(draws * C, units) residuals with an SD of 1."""
         targets = self.analysis.machine_targets(self._permutations[draws.start : draws.stop].target)
-        labels = self._residuals((targets - targets.mean(axis=1, keepdims=True)).T).T
-        return np.ascontiguousarray(labels * reciprocal(labels.std(axis=1, keepdims=True)), np.float32)
+        labels = np.empty((len(targets), len(self._permutations.labels)), np.float32)
+        for rows in row_slices(targets.shape):
+            some = self._residuals((targets[rows] - targets[rows].mean(axis=1, keepdims=True)).T).T
+            labels[rows] = some * reciprocal(some.std(axis=1, keepdims=True))
+        return labels
 
     def _products(self, draws: range) -> Callable[[Floats], tuple[Floats, Floats]]:
         """The function from unit values to (C, width) signs in the first draw, and (B, C, width) squares."""
@@ -170,5 +173,5 @@ class AssociationTest(Test):
     def _bootstraps(self) -> list[WildBootstrap]:
         options = self.analysis.validation
         shape = min(options.permutations, MOST_FLIPS), len(self._covariates)
-        flips = np.random.default_rng([options.seed, 4]).choice([-1, 1], shape)
+        flips = np.random.default_rng([options.seed, 4]).choice(np.array([-1, 1], np.float32), shape)
         return [WildBootstrap(*design, flips) for design in self._observed_designs]

@@ -59,7 +59,7 @@ class WildBootstrap:
     labels, pools, covariates
         As in `RobustT`.
     flips : array of shape (F, units)
-        +1 or -1.
+        +1 or -1, in float32.
     """
 
     def __init__(self, labels: Floats, pools: Ints, covariates: Floats, flips: Floats) -> None:
@@ -73,8 +73,8 @@ class WildBootstrap:
         partners = sizes[:, None] * columns - 2 * squares * columns
         # With two equal groups each partner is a multiple of its column, which saves a product.
         self.even = np.allclose(squares, squares[0])
-        self.flipped_labels = (flips * labels).astype(np.float32)
-        self.flipped_columns = (flips * np.stack([columns, partners], 1)[:, :, None]).astype(np.float32)
+        self.flipped_labels = flips * labels.astype(np.float32)
+        self.flipped_columns = flips * np.stack([columns, partners], 1, dtype=np.float32)[:, :, None]
 
     def largest(self, values: Floats) -> Floats:
         """(F,): each draw's largest squared statistic, once the flipped values are cleared again."""

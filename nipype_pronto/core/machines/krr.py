@@ -8,7 +8,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Task
-from nipype_pronto.core.solvers.held_out import held_out_errors
+from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
@@ -45,8 +45,7 @@ class KRR(Machine):
             if (fixed := self._fixed_ridge(gram)) is not None:
                 ridge[rows] = fixed
             else:
-                adjusted, grid = adjusted_spectrum(own, weight), DEFAULT_GRID * gram.scale * weight.mean()
-                ridge[rows] = grid[held_out_errors(adjusted, centred, grid, gram.groups).argmin(axis=0)]
+                ridge[rows] = _best_ridges(own, centred, weight)
             shrunk = centred @ basis.vectors / (basis.values + ridge[rows, None])
             dual[rows] = shrunk @ basis.vectors.T * roots
             intercept[rows] = means - dual[rows] @ (gram.kernel @ weight) / weight.sum()
@@ -70,6 +69,17 @@ class KRR(Machine):
         if self.ridge is None and self.relative_ridge is not None:
             return self.relative_ridge * gram.scale
         return self.ridge
+
+
+def _best_ridges(gram: Gram, targets: Floats, weight: Floats) -> Floats:
+    """The (B,) ridges with the least held-out errors, for centred targets times the roots of the weights."""
+    basis, grid = adjusted_spectrum(gram, weight), DEFAULT_GRID * gram.scale * weight.mean()
+    single = gram.groups is None or len(np.unique(gram.groups)) == gram.n_samples
+    if single and np.all(weight == 1) and gram.cached("small leverages", lambda: ExpandedErrors.suits(basis)):
+        errors = gram.cached("expanded errors", lambda: ExpandedErrors(basis, grid))(targets)
+    else:
+        errors = held_out_errors(basis, targets, grid, gram.groups)
+    return grid[errors.argmin(axis=0)]
 
 
 def _by_weights(gram: Gram, targets: Floats, weights: Floats | None) -> Iterator[tuple[slice, Floats, Gram]]:

@@ -85,7 +85,9 @@ def fit_fold(
                 first = problem, machine, _first_rows(solution, analysis.contrasts)
         advance(len(batch))
 
-    in_order = DualModels.join(models)[np.argsort(np.concatenate(kept))]
+    in_order = DualModels.join(models)
+    if len(candidates) > 1:
+        in_order = in_order[np.argsort(np.concatenate(kept))]
     return FoldFit(decisions, baselines, in_order, *first, None if curves is None else curves[0])
 
 

@@ -98,6 +98,8 @@ class DualModels:
 
     @classmethod
     def join(cls, pieces: Sequence["DualModels"]) -> "DualModels":
+        if len(pieces) == 1:
+            return pieces[0]
         return cls(*(np.concatenate([getattr(one, part.name) for one in pieces]) for part in fields(cls)))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,6 +13,8 @@ Inverse = Callable[[Floats], Floats]
 
 JITTER = 1e-9
 """R_gg is singular where a group alone has some level of a confound."""
+GAIN_ERROR = 1e-4
+"""The most by which `ExpandedErrors` misweighs a sample. Over the samples, that cancels to far less."""
 
 
 def held_out_errors(basis: Spectrum, targets: Floats, ridges: Floats, groups: Ints | None) -> Floats:
@@ -23,6 +25,49 @@ def held_out_errors(basis: Spectrum, targets: Floats, ridges: Floats, groups: In
     for index, _, misses in held_out_misses(basis, targets / sizes[:, None], ridges, groups):
         errors[index] += row_dot(misses, misses)
     return errors * sizes**2
+
+
+class ExpandedErrors:
+    """`held_out_errors` without groups, in fewer products, for many more samples than dimensions.
+
+    An error is Σ_i d_i (y_i - f_i)², where d_i = 1 / (1 - leverage_i)² depends on the ridge. So many samples
+    have small leverages, and a few patterns then span the d of all the ridges. Expanding the square leaves
+    one product of the targets for each pattern, in place of one for each ridge.
+    """
+
+    def __init__(self, basis: Spectrum, ridges: Floats) -> None:
+        self.columns = np.hstack([basis.fixed, basis.vectors])
+        shrinkage = basis.values / (basis.values + ridges[:, None])
+        self.fitted = np.hstack([np.ones((len(ridges), basis.fixed.shape[1])), shrinkage])
+        self.gains = (1 + JITTER - self.fitted @ np.square(self.columns).T) ** -2
+        # The constant is a pattern too, and its product gives the fits.
+        self.levels = self.gains.mean(axis=1)
+        rest = self.gains - self.levels[:, None]
+        axes = np.linalg.eigh(rest @ rest.T)[1][:, ::-1]
+        patterns, count = axes.T @ rest, 0
+        while count < len(ridges) and np.abs(rest).max() > GAIN_ERROR:
+            rest -= np.outer(axes[:, count], patterns[count])
+            count += 1
+        self.gains -= rest
+        self.amounts, self.patterns = axes[:, :count], patterns[:count]
+        self.squares = [(self.columns.T * pattern) @ self.columns for pattern in self.patterns]
+
+    @staticmethod
+    def suits(basis: Spectrum) -> bool:
+        """Whether the leverages are small, and none is so near 1 that the expansion would lose digits."""
+        leverages = row_dot(basis.fixed, basis.fixed) + row_dot(basis.vectors, basis.vectors)
+        return bool(leverages.mean() <= 0.03 and leverages.max() <= 0.9)
+
+    def __call__(self, targets: Floats) -> Floats:
+        """(ridges, B) errors of (B, n) targets."""
+        scores = targets @ self.columns
+        fits = self.fitted[:, None] * scores
+        errors = self.gains @ np.square(targets).T
+        errors += self.levels[:, None] * np.vecdot(fits, fits - 2 * scores)
+        for amount, pattern, square in zip(self.amounts.T, self.patterns, self.squares, strict=True):
+            products = (targets * pattern) @ self.columns
+            errors += amount[:, None] * np.vecdot(fits, fits @ square - 2 * products)
+        return errors
 
 
 def held_out_misses(

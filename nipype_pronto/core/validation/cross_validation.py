@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints, row_slices
 from nipype_pronto.core.inference.permutations import Labellings, Permutations
 from nipype_pronto.core.model.fitting import count_fits, fit_fold
 from nipype_pronto.core.model.linear_model import DualModels
@@ -95,20 +95,23 @@ def predict_labellings(
         stated = held_out_uncertainty(analysis, fit) if observed else None
         return fit.decisions, fit.baselines, stated, (fit.models, fit.chosen, fit.curve)
 
-    drawn, baselines = np.empty((2, len(labels), analysis.contrasts, len(samples)))
+    drawn = np.empty((len(labels), analysis.contrasts, len(samples)))
+    baselines = np.empty((*drawn.shape[:2], len(folds.names)))
     decisions, offsets = np.empty((2, len(folds.of_sample), *drawn.shape[1:]))
     uncertainty = np.empty((len(decisions), n_classes or 1, len(samples)))
     by_fold, by_repeat = [], []
     results = (ordered_map if analysis.fits_in_parallel else map)(run, range(len(jobs)))
     for index, (decided, baseline, stated, details) in enumerate(results):
         (repeat, fold), test = divmod(index, len(folds.names)), jobs[index][1]
-        drawn[..., test], baselines[..., test] = decided, baseline[..., None]
+        drawn[..., test], baselines[..., fold] = decided, baseline
         uncertainty[repeat][:, test] = np.nan if stated is None else stated
         by_fold.append(details)
         if fold == len(folds.names) - 1:
-            shifts = fold_offsets(labels.target, drawn, baselines, n_classes)
-            by_repeat.append(compute_scores(labels.target, drawn, n_classes, shifts))
-            decisions[repeat], offsets[repeat] = drawn[0], shifts[0]
+            pooled, offsets[repeat] = _pool(
+                labels.target, drawn, baselines, folds.of_sample[repeat], n_classes
+            )
+            by_repeat.append(pooled)
+            decisions[repeat] = drawn[0]
 
     models, chosen, curves = map(list, zip(*by_fold, strict=True))
     scores = {name: np.array([one[name] for one in by_repeat]) for name in by_repeat[0]}
@@ -124,3 +127,17 @@ def predict_labellings(
         {name: values[:, int(observed) :].mean(axis=0) for name, values in scores.items()},
         samples.classes,
     )
+
+
+def _pool(
+    target: Floats, decisions: Floats, baselines: Floats, fold_of_sample: Ints, n_classes: int
+) -> tuple[dict[str, Floats], Floats]:
+    """The (B,) scores of one repeat with (B, C, folds) baselines, and the first labelling's offsets."""
+    scores = []
+    for rows in row_slices(decisions.shape):
+        own = baselines[rows].take(fold_of_sample, axis=2)
+        offsets = fold_offsets(target[rows], decisions[rows], own, n_classes)
+        scores.append(compute_scores(target[rows], decisions[rows], n_classes, offsets))
+        if rows.start == 0:
+            first = offsets[0]
+    return {name: np.concatenate([one[name] for one in scores]) for name in scores[0]}, first

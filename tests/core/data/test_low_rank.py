@@ -87,6 +87,7 @@ def test_the_factor_gives_the_results_of_the_matrix(machine, variant, monkeypatc
     assert factored.factored == (variant != "mkl")
     validation, weights, pvalues = run(factored)
     monkeypatch.setattr("nipype_pronto.core.preprocessing.kernels.is_tall", lambda *shape: False)
+    monkeypatch.setattr("nipype_pronto.core.arrays.VALUES_AT_ONCE", 4 * N)  # This changes nothing either.
     full = analysis_of(X, samples, **settings)
     assert not full.factored
     expected, expected_weights, expected_pvalues = run(full)
@@ -127,7 +128,7 @@ def test_weights_are_those_of_scikit_learn(settings, peer):
 )
 def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
     monkeypatch.setattr("nipype_pronto.core.data.distances.VALUES_AT_ONCE", 2**16)
-    monkeypatch.setattr("nipype_pronto.core.data.low_rank.VALUES_AT_ONCE", 2**16)
+    monkeypatch.setattr("nipype_pronto.core.arrays.VALUES_AT_ONCE", 2**16)
     monkeypatch.setattr(steps, "CHECK_PERMUTATIONS", 2)
     run(analysis_of(*study(machine, variant)[:2], machine=machine), 2)  # Imports take memory too.
     X, samples, settings = study(machine, variant, n=2000, p=30)

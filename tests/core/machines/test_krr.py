@@ -7,8 +7,10 @@ from kernel_cases import SHAPES, Case, pronto_case, shuffles, simulate
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
+from nipype_pronto.core.data.low_rank import LowRank
+from nipype_pronto.core.machines import Gram
 from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR
-from nipype_pronto.core.solvers.held_out import held_out_errors
+from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
 
 
@@ -56,6 +58,21 @@ def test_group_errors_are_those_of_weighted_refits(n, p):
     basis = weighted_spectrum(case.gram, weights)
     weighted = (target * np.sqrt(weights))[None]
     np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3])
+def test_expanded_errors_of_many_samples_are_those_of_scikit_learn(noise):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(4, (1500, 12)) * rng.uniform(0.1, 3, 12)
+    X -= X.mean(axis=0)
+    targets = np.array([X @ rng.normal(size=12) + noise * rng.normal(size=1500), rng.normal(size=1500)])
+    gram = Gram(LowRank(X), 12)
+    basis, ridges = weighted_spectrum(gram, np.ones(1500)), DEFAULT_GRID * gram.scale
+    peer = RidgeCV(ridges, store_cv_results=True, alpha_per_target=True).fit(X, targets.T)
+    expanded = ExpandedErrors(basis, ridges)
+    assert ExpandedErrors.suits(basis) and len(expanded.patterns) < len(ridges) - 5
+    np.testing.assert_allclose(expanded(targets), peer.cv_results_.sum(axis=0).T, rtol=1e-5)
+    np.testing.assert_allclose(KRR().fit(gram, targets).dual @ X, peer.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 3])
