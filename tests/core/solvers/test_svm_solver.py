@@ -4,7 +4,7 @@ from support_vectors import assert_matches_libsvm, factored_gram, make_features,
 
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton
+from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton, working_set
 from nipype_pronto.core.solvers.svm.dual_problem import DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import scaled_kernel
 from nipype_pronto.core.solvers.svm.solver import solve_dual
@@ -141,3 +141,20 @@ def test_never_returns_an_uncertified_row(monkeypatch):
     gram = make_gram(make_features("wide", np.random.default_rng(4)))
     with pytest.raises(ConvergenceError, match="could not certify"):
         solve_dual(gram, alternating(40)[None], np.ones(1))
+
+
+@pytest.mark.parametrize("machine", [SVM(), SVR()], ids=["svm", "svr"])
+@pytest.mark.parametrize("steps", [4, 48])
+def test_working_sets_give_the_solution_of_all_the_samples(machine, steps, monkeypatch):
+    monkeypatch.setattr(working_set, "FEWEST_SAMPLES", 0)
+    monkeypatch.setattr(working_set, "ADMM_STEPS", steps)  # Few steps leave samples on the wrong side.
+    finished, solve = [], working_set.solve
+    monkeypatch.setattr(working_set, "solve", lambda *given: finished.append(solve(*given)) or finished[-1])
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600, 8))
+    score = features[:, 0] + rng.normal(size=600)
+    gram = factored_gram(features)
+    targets = with_shuffles(np.sign(score) if machine.name == "svm" else score, 2, rng)
+    weights = rng.uniform(0.5, 2, targets.shape)
+    assert_matches_libsvm(gram, targets, machine.fit(gram, targets, weights), weights)
+    assert any(certified.any() for _, _, certified in finished)

@@ -1,7 +1,7 @@
 """A batched solver for the dual problem of the support vector machines.
 
 solver
-    The entry points, `solve_dual` and `solve_path`, which try the three methods in turn.
+    The entry points, `solve_dual` and `solve_path`, which try the methods in turn.
 dual_problem
     The quadratic programmes, and the KKT conditions that certify a solution.
 scaled_kernel
@@ -10,6 +10,8 @@ admm
     The first method, which solves most rows with one shared factorisation.
 active_set
     The second method, which finishes rows that have few free coefficients.
+working_set
+    In its place where samples are very many: it solves each row on those near the margin.
 semismooth_newton
     The last method, which solves the remaining rows exactly.
 """

@@ -60,12 +60,12 @@ class DualProblems:
             dual[lone] = values
         return shrink(dual, self.lower, self.upper, None)
 
-    def certify(self, dual: Floats, fitted: Floats) -> tuple[Bools, Floats]:
+    def certify(self, dual: Floats, fitted: Floats, strictness: float = 1) -> tuple[Bools, Floats]:
         """Which rows meet the KKT conditions, and their intercepts, given `fitted` = dual K.
 
         A coefficient below its upper bound gives a floor for the intercept, and one above its lower bound
         a ceiling. As in libsvm, a row is optimal when no floor is above a ceiling, and its intercept is
-        midway between them.
+        midway between them. `strictness` divides the tolerance.
         """
         floors = ceilings = self.targets - fitted
         if self.epsilon is not None:
@@ -77,7 +77,7 @@ class DualProblems:
         # With few features the optimum can be w = 0, where decision values have no spread to measure by.
         spread = np.clip(root_mean_square(fitted), 1e-3 * np.minimum(size, 1), 1)
         rounding = ROUNDING * dual.shape[1] * size
-        optimal = floor - ceiling <= TOLERANCE * spread + rounding + ROUNDING
+        optimal = floor - ceiling <= TOLERANCE / strictness * spread + rounding + ROUNDING
         feasible = np.abs(dual.sum(axis=1)) <= rounding
         return optimal & feasible, (floor + ceiling) / 2
 

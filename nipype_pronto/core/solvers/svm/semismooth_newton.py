@@ -19,7 +19,11 @@ LEAST_DAMPING, MOST_DAMPING = 1e-11, 1e3
 
 
 def solve(
-    kernel: ScaledKernel, problems: DualProblems, centre: Floats, first_damping: float
+    kernel: ScaledKernel,
+    problems: DualProblems,
+    centre: Floats,
+    first_damping: float,
+    strictness: float = 1,
 ) -> tuple[Floats, Floats, Bools]:
     """Solve from the guesses `centre`, (B, n), with δ = `first_damping` at first.
 
@@ -58,7 +62,7 @@ def solve(
         if (ready := np.flatnonzero(exact | stalled)).size:
             some = problems[ready]
             duals[rows[ready]] = candidate = some.balance(proposal[ready])
-            passed, intercepts[rows[ready]] = some.certify(candidate, kernel.times(candidate))
+            passed, intercepts[rows[ready]] = some.certify(candidate, kernel.times(candidate), strictness)
             certified[rows[ready]] = passed
             leaving[ready] |= passed
             centre[ready] = proposal[ready]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Solution
-from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton
+from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton, working_set
 from nipype_pronto.core.solvers.svm.dual_problem import TOLERANCE, DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel, scaled_kernel
 from nipype_pronto.errors import ConvergenceError
@@ -104,10 +104,11 @@ def _solve(
 def _try_each_method(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """ADMM in stages, after each of which active sets finish what they can. Then Newton for the rest."""
+    """ADMM in stages, after each of which small systems finish what they can. Then Newton for the rest."""
     dual, intercept = np.empty(problems.targets.shape), np.empty(len(cost))
     state = np.empty(dual.shape)
     certified, converged = np.zeros((2, len(cost)), bool)
+    finish = working_set.solve if working_set.suits(kernel) else active_set.solve
     for number, stage in enumerate(_stages(kernel)):
         # Double precision is for the rows that converged in single precision, but not closely enough.
         rows = np.flatnonzero(~certified & (converged == (stage.dtype is np.float64)))
@@ -117,7 +118,7 @@ def _try_each_method(
             kernel, problems[rows], base_penalty, cost[rows], state[rows] if number else None, stage
         )
         if (slow := rows[~converged[rows]]).size:
-            dual[slow], intercept[slow], certified[slow] = active_set.solve(
+            dual[slow], intercept[slow], certified[slow] = finish(
                 kernel, problems[slow], state[slow], penalty
             )
         if (rows := rows[~certified[rows]]).size:
@@ -133,7 +134,8 @@ def _try_each_method(
 
 def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
     """The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones."""
-    first = int(np.clip(2 * len(kernel.kernel) / kernel.rank, 20, 128))
+    most = working_set.ADMM_STEPS if working_set.suits(kernel) else 128
+    first = min(max(2 * len(kernel.kernel) // kernel.rank, 28), most)
     return [
         admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1),
         admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
