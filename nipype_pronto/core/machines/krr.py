@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Task
 from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
-from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
+from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, spectrum, weighted_spectrum
+from nipype_pronto.core.solvers.weighted_ridge import solve_weighted
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
 TESTED_RIDGE = 0.3
@@ -38,14 +39,15 @@ class KRR(Machine):
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         dual, intercept, ridge = np.empty(targets.shape), np.empty(len(targets)), np.empty(len(targets))
-        for rows, weight, own in _by_weights(gram, targets, weights):
+        fixed, solved = self._fixed_ridge(gram), np.zeros(len(targets), bool)
+        if fixed and weights is not None and np.any(weights != weights[0]):
+            dual, intercept, solved = solve_weighted(spectrum(gram), targets, weights, fixed)
+            ridge[:] = fixed
+        for rows, weight, own in _by_weights(gram, targets, weights, np.flatnonzero(~solved)):
             basis, roots = weighted_spectrum(own, weight), np.sqrt(weight)
             means = targets[rows] @ weight / weight.sum()
             centred = (targets[rows] - means[:, None]) * roots
-            if (fixed := self._fixed_ridge(gram)) is not None:
-                ridge[rows] = fixed
-            else:
-                ridge[rows] = _best_ridges(own, centred, weight)
+            ridge[rows] = _best_ridges(own, centred, weight) if fixed is None else fixed
             shrunk = centred @ basis.vectors / (basis.values + ridge[rows, None])
             dual[rows] = shrunk @ basis.vectors.T * roots
             intercept[rows] = means - dual[rows] @ (gram.kernel @ weight) / weight.sum()
@@ -82,10 +84,12 @@ def _best_ridges(gram: Gram, targets: Floats, weight: Floats) -> Floats:
     return grid[errors.argmin(axis=0)]
 
 
-def _by_weights(gram: Gram, targets: Floats, weights: Floats | None) -> Iterator[tuple[slice, Floats, Gram]]:
+def _by_weights(
+    gram: Gram, targets: Floats, weights: Floats | None, unsolved: Ints
+) -> Iterator[tuple[slice, Floats, Gram]]:
     """Runs of rows that share their weights, and the Gram that keeps their factorisations."""
     if weights is None or np.all(weights == weights[0]):
         yield slice(None), np.ones(targets.shape[1]) if weights is None else weights[0].astype(float), gram
     else:
-        for row, own in enumerate(weights):
-            yield slice(row, row + 1), own, replace(gram, matrix=gram.kernel, cache={})
+        for row in unsolved:
+            yield slice(row, row + 1), weights[row], replace(gram, matrix=gram.kernel, cache={})

@@ -216,7 +216,9 @@ def _batches(
             yield prepare_fold(analysis, train, test, target), np.array([row])
         return
     fold = prepare_fold(analysis, train, test, labels.target[0])
-    size = max(1, (64 if analysis.learns_kernels else 2**21 // len(train)) // analysis.contrasts)
+    # MKL's rows are slow, and small batches show its progress. Those of two kernels share factorisations.
+    small = analysis.learns_kernels and analysis.kernel_slices[-1].stop > 2
+    size = max(1, (64 if small else 2**21 // len(train)) // analysis.contrasts)
     for batch in np.array_split(np.arange(len(labels)), -(-len(labels) // size)):
         yield fold, batch
 

@@ -10,6 +10,8 @@ spectrum
     The eigendecomposition of a centred kernel, in which the other machines are solved.
 held_out
     Ridge regression's errors on left-out samples, in closed form.
+weighted_ridge
+    Ridge regression with a given penalty, where each target has its own sample weights.
 sigmoid
     The logistic function, and its mean over a normal logit.
 linalg

@@ -80,7 +80,7 @@ def minimise(
                 ~done, point, margins, descent, curvature, error
             )
         accuracy = np.minimum(np.maximum(error, 0.3 * tolerance / error), 0.1)
-        step, change = _newton_step(columns, curvature, precision, descent, accuracy)
+        step, change = newton_step(columns, curvature, precision, descent, accuracy)
         change *= labels
         length = _step_length(margins, change, weights, precision, point, step)[:, None]
         point += length * step
@@ -94,7 +94,7 @@ def _keep(rows: Bools, *arrays: np.ndarray) -> list[np.ndarray]:
     return [array[rows] for array in arrays]
 
 
-def _newton_step(
+def newton_step(
     columns: Floats, curvature: Floats, precision: Floats, descent: Floats, accuracy: Floats
 ) -> tuple[Floats, Floats]:
     """Solve (columnsᵀ diag(curvature) columns + diag(precision)) step = descent; also give step's logits.

@@ -60,6 +60,20 @@ def test_group_errors_are_those_of_weighted_refits(n, p):
     np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("n", "p"), [(40, 200), (90, 6)])
+@pytest.mark.parametrize("spread", [0.5, 4])
+def test_each_row_has_its_own_weights_under_a_given_ridge(n, p, spread):
+    case, target, _ = simulate(n, p)
+    targets = shuffles(target[:n], 5)
+    weights = np.random.default_rng(0).lognormal(0, spread, targets.shape)
+    expected = [
+        Ridge(3.0, solver="svd").fit(case.train, *row).predict(case.test)
+        for row in zip(targets, weights, strict=True)
+    ]
+    found = case.decisions(KRR(ridge=3.0).fit(case.gram, targets, weights))
+    np.testing.assert_allclose(found, expected, atol=1e-3 * targets.std())
+
+
 @pytest.mark.parametrize("noise", [1, 1e-3])
 def test_expanded_errors_of_many_samples_are_those_of_scikit_learn(noise):
     rng = np.random.default_rng(0)

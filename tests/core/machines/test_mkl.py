@@ -100,6 +100,25 @@ def test_objective_matches_a_convex_solver(base, design, ratio, cost):
     assert (ratio * beta / (1 - (1 - ratio) * beta)).sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("design", ["wide", "tall", "repeated scans"])
+@pytest.mark.parametrize("ridge", [None, 0.1, 30.0])
+def test_two_kernels_of_ridge_are_solved_without_iterating(design, ridge, monkeypatch):
+    blocks, targets = study(KRR(), design, rows=12)
+    blocks, machine = blocks[:2], MKL(KRR(ridge))
+    gram = gram_of(blocks)
+    with monkeypatch.context() as patch:
+        patch.setattr(solver, "STEP_RULES", ())
+        fit = machine.fit(gram, targets)
+        if ridge:
+            achieved, optimum, _ = achieved_and_optimum(machine, blocks, targets[0], np.ones(gram.n_samples))
+            assert achieved == pytest.approx(optimum, rel=1e-6)
+    monkeypatch.setattr(solver.two_kernels, "solvable_rows", lambda *given: np.arange(0))
+    iterated = replace(machine, gap=1e-9).fit(gram, targets)
+    np.testing.assert_allclose(fit.kernel_weights, iterated.kernel_weights, atol=1e-3)
+    np.testing.assert_array_equal(fit.kernel_weights == 0, iterated.kernel_weights == 0)
+    np.testing.assert_allclose(decisions(gram, fit), decisions(gram, iterated), atol=1e-3)
+
+
 @each_base
 @pytest.mark.parametrize("ratio", [1, 0.4])
 def test_sample_weights_multiply_the_losses(base, ratio):
@@ -269,7 +288,7 @@ def test_it_stands_in_for_its_base(base):
 
 
 def test_other_machines_and_ratios_are_refused():
-    with pytest.raises(InputError, match="svm, krr or svr"):
+    with pytest.raises(InputError, match="svm, ridge, krr or svr"):
         build_machine(ModelSettings(machine="gpr", mkl=1.0))
     with pytest.raises(InputError, match="between 0 and 1"):
         MKL(SVM(), 1.5)

@@ -6,6 +6,8 @@ objective
     The losses, the penalty and the duality gap.
 interior_point
     One predictor-corrector step.
+two_kernels
+    A direct solution for two kernels and a squared loss.
 kernel_stack
     Products with a stack of kernels, which is never copied.
 """

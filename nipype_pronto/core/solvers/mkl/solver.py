@@ -4,6 +4,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Solution
+from nipype_pronto.core.solvers.mkl import two_kernels
 from nipype_pronto.core.solvers.mkl.interior_point import Iterate, StepRule, next_iterate, starting_point
 from nipype_pronto.core.solvers.mkl.kernel_stack import apply_parts
 from nipype_pronto.core.solvers.mkl.objective import Loss, duality_gap, even_weight, kernel_weights
@@ -56,6 +57,18 @@ def solve(parts: Floats, eigen: tuple[Floats, Floats], loss: Loss, l1_ratio: flo
             if not going.all():
                 rows, loss, point, products = rows[going], loss[going], point[going], products[going]
             point = next_iterate(parts, loss, l1_ratio, point, products, rule)
+
+    if (rows := two_kernels.solvable_rows(count, loss, l1_ratio)).size:
+        assert best.kernel_weights is not None
+        own = loss[rows]
+        with np.errstate(all="ignore"):
+            dual, intercept, weights = two_kernels.solve(parts, eigen, own)
+            bounds = duality_gap(own, 1, dual[:, None], intercept[:, None], weights, apply_parts(parts, dual))
+            gaps = bounds.gap / bounds.objective
+            done = gaps <= gap * np.maximum(bounds.penalty / bounds.objective, LEAST_PENALTY)
+        rows = rows[done]
+        best.dual[rows], best.intercept[rows] = dual[done], intercept[done]
+        best.kernel_weights[rows], best_gaps[rows] = weights[done], gaps[done]
 
     row_bytes = 24 * (size**2 + size * count + count**2)
     at_once = int(np.clip(WORKING_BYTES / row_bytes, 1, MOST_ROWS))
