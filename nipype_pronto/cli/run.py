@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from nipype_pronto.analysis.duration import warn_of_long_run
 from nipype_pronto.analysis.members import check_members, list_members
 from nipype_pronto.analysis.sizing import Size, available_memory_gb, check_disk
 from nipype_pronto.analysis.study import check_study
@@ -75,6 +76,9 @@ def main(arguments: Namespace) -> None:
             files = write_graph(workflow, staging, arguments.write_graph)
         if len(files) == 1:
             print(f"Wrote {folder / files[0].name}. Install Graphviz to get a picture too.", file=sys.stderr)
+    largest = max((study.samples for study in studies), key=len)
+    if warning := warn_of_long_run(largest, size, options, _cores(arguments, len(studies)), len(studies)):
+        print(warning, file=sys.stderr)
     earlier = file_version(arguments.out / COMPLETE_MARK)
     with announcing_kept(arguments.out), progress_display() as watcher:
         run_workflow(
@@ -119,10 +123,17 @@ def _remove_work(work_dir: Path, folders: list[Path]) -> None:
         work_dir.rmdir()
 
 
+def _cores(arguments: Namespace, n_analyses: int) -> int:
+    """The most that work at once."""
+    if arguments.plugin in LOCAL_PLUGINS:
+        return arguments.nprocs or allocated_cores()
+    return _threads(arguments, n_analyses) * arguments.shards * n_analyses
+
+
 def _threads(arguments: Namespace, n_analyses: int) -> int:
     if arguments.plugin not in LOCAL_PLUGINS:
         return arguments.nprocs or 1
-    cores = arguments.nprocs or allocated_cores()
+    cores = _cores(arguments, n_analyses)
     return cores if arguments.plugin == "Linear" else max(1, cores // (arguments.shards * n_analyses))
 
 

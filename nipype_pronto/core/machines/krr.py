@@ -38,7 +38,9 @@ class KRR(Machine):
     needs_matrix = False
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        dual, intercept, ridge = np.empty(targets.shape), np.empty(len(targets)), np.empty(len(targets))
+        dual: Floats = np.empty(targets.shape)
+        intercept: Floats = np.empty(len(targets))
+        ridge = np.empty(len(targets))
         fixed, solved = self._fixed_ridge(gram), np.zeros(len(targets), bool)
         if fixed and weights is not None and np.any(weights != weights[0]):
             dual, intercept, solved = solve_weighted(spectrum(gram), targets, weights, fixed)
