@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints
-from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks, Swap
+from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks, Swaps
 
 SWEEPS = 32
 """How often each unit is offered a swap, on each of a chain's two legs."""
@@ -20,6 +20,7 @@ SLACK = 0.2
 PRIOR_SD = 3.0
 MOST_NEWTON_STEPS = 50
 MOST_FITTED_SWAPS = 20_000
+CACHED_VALUES = 2**16
 
 
 class ConditionalPermutations:
@@ -43,16 +44,19 @@ class ConditionalPermutations:
     def __init__(
         self, exchanges: ExchangeabilityBlocks, covariates: Floats, labels: Floats, seed: int
     ) -> None:
-        self.covariates, self.labels = covariates, labels
+        # In Fortran order, so that its transpose is read without a copy.
+        self.covariates, self.labels = covariates, np.asfortranarray(labels)
         rng = np.random.default_rng([seed, 2])
         # Every other sweep pairs units with like covariates, whose swaps are seldom refused.
         keys = np.round(rng.standard_normal((SWEEPS, covariates.shape[1])) @ covariates.T, 6)
         keys[::2] = 0
         self.sweeps = [exchanges.swaps(one, rng) for one in keys]
-        offered = [swap for sweep in self.sweeps for swap in sweep]
-        stride = len(offered) // MOST_FITTED_SWAPS + 1
+        offered = [swaps for sweep in self.sweeps for swaps in sweep]
+        starts = np.cumsum([0, *map(len, offered)])
+        stride = starts[-1] // MOST_FITTED_SWAPS + 1
         observed = np.arange(len(labels))[:, None]
-        changes = np.array([self._change(observed, swap).ravel() for swap in offered[::stride]])
+        fitted = (swaps[-start % stride :: stride] for swaps, start in zip(offered, starts, strict=False))
+        changes = np.concatenate([self._changes(observed, swaps)[..., 0] for swaps in fitted])
         changes = changes[changes.any(axis=1)]
         self.variance = SLACK * np.sum(changes**2) / max(len(changes), 1) or 1.0
         # A labelling has the probability exp(-‖excess‖² / 2 variance). Starting off centre tilts that by the
@@ -60,8 +64,8 @@ class ConditionalPermutations:
         excess = -self.variance * _association(changes, SWEEPS / stride)
         self.start = self._run(
             observed,
-            excess.reshape(covariates.shape[1], 1, -1),
-            [sweep[::-1] for sweep in self.sweeps[::-1]],
+            excess[:, None],
+            [[swaps[::-1] for swaps in sweep[::-1]] for sweep in self.sweeps[::-1]],
             lambda count: rng.random((count, 1)),
         )
 
@@ -71,27 +75,39 @@ class ConditionalPermutations:
         return self._run(donors, excess, self.sweeps, uniforms)[0].T
 
     def _run(
-        self, donors: Ints, excess: Floats, sweeps: Sequence[list[Swap]], uniforms: Callable[[int], Floats]
+        self, donors: Ints, excess: Floats, sweeps: Sequence[list[Swaps]], uniforms: Callable[[int], Floats]
     ) -> tuple[Ints, Floats]:
-        """Offer each swap to every chain. `donors` is (units, chains), and `excess` (k, chains, m)."""
+        """Offer each swap to every chain. `donors` is (units, chains), and `excess` (k m, chains)."""
+        step = max(CACHED_VALUES // excess.size, 1)
         for sweep in sweeps:
-            chances = uniforms(len(sweep))
-            limits = 2 * self.variance * np.log(1 / np.maximum(chances, 1e-300) - 1)
-            for (first, second), limit in zip(sweep, limits, strict=True):
-                change = self._change(donors, (first, second))
-                taken = np.einsum("kbm,kbm->b", change, 2 * excess + change) < limit
-                excess += change * taken[:, None]
-                moved = (donors[second] - donors[first]) * taken
-                donors[first] += moved
-                donors[second] -= moved
+            ends = np.cumsum([len(swaps) for swaps in sweep])
+            for swaps, chances in zip(sweep, np.split(uniforms(ends[-1]), ends[:-1]), strict=True):
+                for start in range(0, len(swaps), step):
+                    self._offer(donors, excess, swaps[start : start + step], chances[start : start + step])
         return donors, excess
 
-    def _change(self, donors: Ints, swap: Swap) -> Floats:
-        """(k, chains, m): what the swap would add to the products of covariates and labels."""
-        first, second = swap
-        gained = self.labels.take(donors[second], axis=0) - self.labels.take(donors[first], axis=0)
+    def _offer(self, donors: Ints, excess: Floats, swaps: Swaps, chances: Floats) -> None:
+        """Take or refuse each swap in turn, in place. They share no unit, so only `excess` links them."""
+        changes = self._changes(donors, swaps)
+        # A swap is taken if ‖excess + change‖² - ‖excess‖² is below a logistic variate times 2 variance.
+        limits = self.variance * np.log(1 / np.maximum(chances, 1e-300) - 1)
+        limits -= np.einsum("sjb,sjb->sb", changes, changes) / 2
+        taken = np.empty(limits.shape, bool)
+        for change, limit, own in zip(changes, limits, taken, strict=True):
+            np.less(np.einsum("jb,jb->b", change, excess), limit, out=own)
+            change *= own
+            excess += change
+        moved = (donors[swaps[:, 1]] - donors[swaps[:, 0]]) * taken[:, None]
+        donors[swaps[:, 0]] += moved
+        donors[swaps[:, 1]] -= moved
+
+    def _changes(self, donors: Ints, swaps: Swaps) -> Floats:
+        """(S, k m, chains): what each swap would add to the products of covariates and labels."""
+        first, second = swaps[:, 0], swaps[:, 1]
+        gained = self.labels.T.take(donors[second], axis=1) - self.labels.T.take(donors[first], axis=1)
         apart = self.covariates[first] - self.covariates[second]
-        return np.dot(apart.T, gained.reshape(len(apart), -1)).reshape(-1, *gained.shape[1:])
+        changes = np.einsum("slk,mslb->skmb", apart, gained, order="C")
+        return changes.reshape(len(swaps), apart.shape[2] * len(gained), donors.shape[1])
 
 
 def _association(changes: Floats, overlap: float) -> Floats:

@@ -1,5 +1,6 @@
 """Which samples may exchange their labels."""
 
+from itertools import groupby
 from math import exp, lgamma
 
 import numpy as np
@@ -8,8 +9,8 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.groups import combine, constant_within, first_rows, group_means, same_partition
 from nipype_pronto.core.data.samples import Samples
 
-Swap = tuple[slice, slice]
-"""Two equally long stretches of units."""
+Swaps = Ints
+"""(S, 2, length): pairs of stretches of units. No unit is in two of them."""
 LENGTH_RATIO = 1.3
 """Blocks of 4 and of 5 volumes differ only by how the scans fell."""
 
@@ -64,13 +65,13 @@ class ExchangeabilityBlocks:
         moves = self.cell_starts[donor_cells] - self.cell_starts
         return np.take_along_axis(donors, np.arange(n_units) + moves[:, cells], axis=1)
 
-    def swaps(self, keys: Floats, rng: np.random.Generator) -> list[Swap]:
+    def swaps(self, keys: Floats, rng: np.random.Generator) -> list[Swaps]:
         """Pairs of units in each cell, and of cells in each family, with neighbouring (units,) keys."""
-        swaps = [(slice(a, a + 1), slice(b, b + 1)) for a, b in _pairs(self.cell_of_unit, keys, rng)]
+        swaps = [_pairs(self.cell_of_unit, keys, rng)[..., None]]
         if self.family_of_cell is not None:
-            cells = [slice(a, a + n) for a, n in zip(self.cell_starts, self.cell_sizes, strict=True)]
             pairs = _pairs(self.family_of_cell, keys[self.cell_starts], rng)
-            swaps += [(cells[a], cells[b]) for a, b in pairs]
+            for size, run in groupby(pairs, lambda pair: int(self.cell_sizes[pair[0]])):
+                swaps.append(self.cell_starts[np.array(list(run))][..., None] + np.arange(size))
         return swaps
 
     @property
@@ -98,13 +99,13 @@ class ExchangeabilityBlocks:
         return values - group_means(pools, values)[pools]
 
 
-def _pairs(codes: Ints, keys: Floats, rng: np.random.Generator) -> list[list[int]]:
-    """Disjoint pairs of positions with one code and neighbouring keys, in random order."""
+def _pairs(codes: Ints, keys: Floats, rng: np.random.Generator) -> Ints:
+    """(S, 2) disjoint pairs of positions with one code and neighbouring keys, in random order."""
     order = np.lexsort((rng.random(len(codes)), keys, codes))
     ordered = codes[order]
     firsts = np.flatnonzero((np.arange(len(codes)) - ordered.searchsorted(ordered))[:-1] % 2 == 0)
     firsts = rng.permutation(firsts[ordered[firsts] == ordered[firsts + 1]])
-    return np.column_stack([order[firsts], order[firsts + 1]]).tolist()
+    return np.column_stack([order[firsts], order[firsts + 1]])
 
 
 def _units_and_cells(samples: Samples, order: Ints) -> tuple[Ints, Ints]:
