@@ -54,7 +54,9 @@ def test_a_mapnode_sees_a_redrawn_mask_and_new_region_names(tiny, tmp_path, outp
         np.testing.assert_allclose(
             np.load(found.kernel_files[0][0])[0], (X - X.mean(0)) @ (X - X.mean(0)).T, atol=1e-2
         )
-    (tmp_path / "atlas.tsv").write_text("index\tname\n1\thippocampus\n")
+    (tmp_path / "atlas.tsv").write_text(
+        "index\tname\n" + "".join(f"{n}\thippocampus{n}\n" for n in range(1, 7))
+    )
     assert b"hippocampus" in Path(outputs_of(workflow, "kernel").kernel[1], "record.pickle").read_bytes()
 
 

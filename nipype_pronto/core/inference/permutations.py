@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Floats, Ints, row_slices
 from nipype_pronto.core.data.design_matrix import whiten
 from nipype_pronto.core.data.groups import group_means
 from nipype_pronto.core.data.samples import Samples
@@ -97,6 +97,8 @@ class Permutations:
 
     def _donors(self, draws: slice) -> Ints:
         """(draws, units): whose label each unit gets."""
+        if draws.stop == 1:
+            return np.arange(len(self.labels))[None]
         batches = range(draws.start // DRAWS_PER_SEED, (draws.stop - 1) // DRAWS_PER_SEED + 1)
         generators = [np.random.default_rng([self.seed, 1, batch]) for batch in batches]
         skipped, n_draws = draws.start % DRAWS_PER_SEED, draws.stop - draws.start
@@ -105,9 +107,12 @@ class Permutations:
             drawn = np.concatenate([rng.random((DRAWS_PER_SEED, count)) for rng in generators])
             return drawn[skipped : skipped + n_draws]
 
-        if not self._covariates.size or draws.stop == 1:
-            return self.blocks.donors(uniforms(self.blocks.n_keys))
-        return self._conditional.donors(n_draws, lambda count: uniforms(count).T)
+        if self._covariates.size:
+            return self._conditional.donors(n_draws, lambda count: uniforms(count).T)
+        keys, donors = uniforms(self.blocks.n_keys), np.empty((n_draws, len(self.labels)), np.intp)
+        for rows in row_slices(keys.shape):
+            donors[rows] = self.blocks.donors(keys[rows])
+        return donors
 
     @cached_property
     def _covariates(self) -> Floats:
