@@ -11,7 +11,7 @@ import numpy as np
 from nipype_pronto.core.analysis import affords_parallel_fits
 from nipype_pronto.core.data.low_rank import is_tall
 from nipype_pronto.core.parallel import allocated_cores
-from nipype_pronto.core.preprocessing.kernels import stack_dtype
+from nipype_pronto.core.preprocessing.kernels import BAND_ROWS, MOST_SAMPLES_PER_THREAD, stack_dtype
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.store.masking import measure
 from nipype_pronto.io.study.sources import ModalitySource
@@ -48,10 +48,14 @@ class Size:
         fitting = at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + 64 * draws
         suprathreshold = (0.05 if tfce else 0.01) * min(permutations, 10_000) * self.n_contrasts * features
         block = 6e7 + min(5e4, 50 * (rank or np.inf)) * self.n_samples
+        products = threads * (16 * square + block)
+        if self.n_samples > MOST_SAMPLES_PER_THREAD and self.n_kernels == 1 and not self.factored:
+            # Writing the kernel for other programs, and adding up shards, take two more of its size.
+            products = 16 * square + 2 * block + threads * 8 * BAND_ROWS * self.n_samples
         needs = {
             "read": 200 * self.n_samples,
             "mask": threads * 2.5e8 + 60 * features,
-            "kernel": stack + threads * (16 * square + block) + 40 * features,
+            "kernel": stack + products + 40 * features,
             "fit": fitting + 40 * features,
             "maps": threads * block
             + 32 * square

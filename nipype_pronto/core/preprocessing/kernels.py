@@ -1,6 +1,7 @@
 """Linear kernels from blocks of features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from nipype_pronto.core.parallel import ordered_map
 from nipype_pronto.core.progress import tracked
 
 LARGEST_FLOAT64_STACK = 2**26
+MOST_SAMPLES_PER_THREAD = 6000
+"""With more, the threads share each block's product, and none holds an N x N matrix of its own."""
+BAND_ROWS = 512
 
 
 def stack_dtype(n_kernels: int, n_samples: int) -> type[np.floating]:
@@ -80,10 +84,13 @@ def compute_kernels(
         return block @ block.T
 
     blocks = range(len(features.blocks)) if blocks is None else blocks
+    if part_of is None and n_samples > MOST_SAMPLES_PER_THREAD:
+        _add_in_bands(kernels[0], map(read, tracked(blocks, "Computing the kernel", len(blocks))))
+        return kernels
     if part_of is None:
         products = ordered_map(lambda index: product(read(index)), blocks)
-        for partial in tracked(products, "Computing the kernel", len(blocks)):
-            kernels[0] += partial
+        for term in tracked(products, "Computing the kernel", len(blocks)):
+            kernels[0] += term
         return kernels
 
     for index in tracked(blocks, "Computing the kernels", len(blocks)):
@@ -94,3 +101,18 @@ def compute_kernels(
 
         list(ordered_map(add, np.unique(parts[parts >= 0])))
     return kernels
+
+
+def _add_in_bands(kernel: Floats, blocks: Iterable[Floats]) -> None:
+    """Add each block's X Xᵀ to a symmetric kernel. A thread takes a band of rows, up to the diagonal."""
+    # The longest bands go first, so that the threads end together.
+    bands = [slice(start, start + BAND_ROWS) for start in range(0, len(kernel), BAND_ROWS)][::-1]
+
+    def add(block: Floats, band: slice) -> None:
+        kernel[band, : band.start] += block[band] @ block[: band.start].T
+        kernel[band, band] += block[band] @ block[band].T
+
+    for block in blocks:
+        list(ordered_map(partial(add, block), bands))
+    for band in bands:
+        kernel[: band.start, band] = kernel[band, : band.start].T
