@@ -36,12 +36,13 @@ class SVM(Machine):
     title = "support vector machine"
     task = "classification"
     takes_weights = True
+    needs_matrix = False
 
     def cost_for(self, gram: Gram, targets: Floats) -> Floats:
         """(B,) values of C in the data's units."""
         if self.cost is not None:
             return np.full(len(targets), float(self.cost))
-        relative = self.relative_cost or default_relative_cost(len(gram.matrix), gram.n_features)
+        relative = self.relative_cost or default_relative_cost(gram.n_samples, gram.n_features)
         return np.full(len(targets), relative / gram.scale)
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:

@@ -22,19 +22,19 @@ BLOCK_ROWS = 128
 
 def design_matrix(basis: Spectrum) -> Floats:
     """(n, r + 1) orthonormal columns, the eigenvectors and then the constant, that span the logits."""
-    n = len(basis.values)
-    return np.column_stack([basis.positive()[1], np.full(n, n**-0.5)])
+    n = len(basis.vectors)
+    return np.column_stack([basis.vectors, np.full(n, n**-0.5)])
 
 
 def prior_precision(basis: Spectrum, scales: Floats, intercept_variance: float = np.inf) -> Floats:
     """(B, r + 1) penalties on the coefficients, for weights with (B,) prior variances."""
-    constant = np.full(len(scales), len(basis.values) * intercept_variance)
-    return 1 / np.column_stack([np.outer(scales, basis.positive()[0]), constant])
+    constant = np.full(len(scales), len(basis.vectors) * intercept_variance)
+    return 1 / np.column_stack([np.outer(scales, basis.values), constant])
 
 
 def dual_solution(basis: Spectrum, coefficients: Floats, chosen: dict[str, Floats]) -> Solution:
     """The models that have these (B, r + 1) coefficients on the design matrix."""
-    values, vectors = basis.positive()
+    values, vectors = basis.values, basis.vectors
     dual = (coefficients[:, :-1] / values) @ vectors.T
     return Solution(dual, coefficients[:, -1] * len(vectors) ** -0.5, chosen)
 
@@ -80,7 +80,7 @@ def minimise(
                 ~done, point, margins, descent, curvature, error
             )
         accuracy = np.minimum(np.maximum(error, 0.3 * tolerance / error), 0.1)
-        step, change = _newton_step(columns, curvature, precision, descent, accuracy)
+        step, change = newton_step(columns, curvature, precision, descent, accuracy)
         change *= labels
         length = _step_length(margins, change, weights, precision, point, step)[:, None]
         point += length * step
@@ -94,7 +94,7 @@ def _keep(rows: Bools, *arrays: np.ndarray) -> list[np.ndarray]:
     return [array[rows] for array in arrays]
 
 
-def _newton_step(
+def newton_step(
     columns: Floats, curvature: Floats, precision: Floats, descent: Floats, accuracy: Floats
 ) -> tuple[Floats, Floats]:
     """Solve (columnsᵀ diag(curvature) columns + diag(precision)) step = descent; also give step's logits.

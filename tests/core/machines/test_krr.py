@@ -7,7 +7,10 @@ from kernel_cases import SHAPES, Case, pronto_case, shuffles, simulate
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
-from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR, held_out_errors
+from nipype_pronto.core.data.low_rank import LowRank
+from nipype_pronto.core.machines import Gram
+from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR
+from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
 
 
@@ -53,8 +56,37 @@ def test_group_errors_are_those_of_weighted_refits(n, p):
         model = Ridge(ridges).fit(case.train[train], copies, weights[train])
         expected += weights[test] @ (model.predict(case.train[test]) - target[test, None]) ** 2
     basis = weighted_spectrum(case.gram, weights)
-    scores = (target * np.sqrt(weights))[None] @ basis.vectors
-    np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-5)
+    weighted = (target * np.sqrt(weights))[None]
+    np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("n", "p"), [(40, 200), (90, 6)])
+@pytest.mark.parametrize("spread", [0.5, 4])
+def test_each_row_has_its_own_weights_under_a_given_ridge(n, p, spread):
+    case, target, _ = simulate(n, p)
+    targets = shuffles(target[:n], 5)
+    weights = np.random.default_rng(0).lognormal(0, spread, targets.shape)
+    expected = [
+        Ridge(3.0, solver="svd").fit(case.train, *row).predict(case.test)
+        for row in zip(targets, weights, strict=True)
+    ]
+    found = case.decisions(KRR(ridge=3.0).fit(case.gram, targets, weights))
+    np.testing.assert_allclose(found, expected, atol=1e-3 * targets.std())
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3])
+def test_expanded_errors_of_many_samples_are_those_of_scikit_learn(noise):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(4, (1500, 12)) * rng.uniform(0.1, 3, 12)
+    X -= X.mean(axis=0)
+    targets = np.array([X @ rng.normal(size=12) + noise * rng.normal(size=1500), rng.normal(size=1500)])
+    gram = Gram(LowRank(X), 12)
+    basis, ridges = weighted_spectrum(gram, np.ones(1500)), DEFAULT_GRID * gram.scale
+    peer = RidgeCV(ridges, store_cv_results=True, alpha_per_target=True).fit(X, targets.T)
+    expanded = ExpandedErrors(basis, ridges)
+    assert ExpandedErrors.suits(basis) and len(expanded.patterns) < len(ridges) - 5
+    np.testing.assert_allclose(expanded(targets), peer.cv_results_.sum(axis=0).T, rtol=1e-5)
+    np.testing.assert_allclose(KRR().fit(gram, targets).dual @ X, peer.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -69,8 +101,8 @@ def test_errors_with_confounds_are_those_of_refits_that_do_not_penalise_them(siz
         model = Ridge(ridges, solver="svd").fit(columns[train], copies, weights[train])
         expected += weights[test] @ (model.predict(columns[test]) - target[test, None]) ** 2
     basis = adjusted_spectrum(replace(case.gram, confounds=confounds), weights)
-    scores = (target * np.sqrt(weights))[None] @ basis.vectors
-    np.testing.assert_allclose(held_out_errors(basis, scores, ridges, groups)[:, 0], expected, rtol=1e-4)
+    weighted = (target * np.sqrt(weights))[None]
+    np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -78,7 +110,7 @@ def test_a_level_that_one_group_alone_has_counts_as_if_that_group_were_absent(si
     groups = np.arange(30) // size
     case, target, _ = simulate(30, 80, groups=groups)
     basis = adjusted_spectrum(replace(case.gram, confounds=1.0 * (groups == 0)[:, None]), np.ones(30))
-    shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)]) @ basis.vectors
+    shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)])
     errors = held_out_errors(basis, shifted, DEFAULT_GRID * case.gram.scale, groups)
     assert errors.max() < 100 * target[:30].var() and np.allclose(errors[:, 0], errors[:, 1], rtol=1e-4)
 
