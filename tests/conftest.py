@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 os.environ["NIPYPE_NO_ET"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # Idle BLAS threads spin, and take the other workers' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

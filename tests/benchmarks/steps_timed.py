@@ -228,6 +228,7 @@ def others(study):
                 study / "samples.tsv",
                 "--out",
                 study / "out/new",
+                "--no-report",
             )
         ),
         "nibabel and the weight map",

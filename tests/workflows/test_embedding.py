@@ -44,7 +44,7 @@ def test_every_factory_in_one_graph_after_a_join_and_into_a_sink(tiny, tmp_path)
         "second": init_classification_wf(name="second", labels=list(columns["stage"]), folds=3, **QUICK),
         "numbers": init_regression_wf(labels=columns["score"], confounds={"age": columns["age"]}, **QUICK),
         "regions": init_mkl_wf(labels=columns["group"], atlas=tiny.atlas, folds=np.arange(30) % 3, **QUICK),
-        "applied": init_prediction_wf(labels=columns["group"]),
+        "applied": init_prediction_wf(labels=columns["group"], report=False),
     }
     sink = Node(DataSink(base_directory=str(tmp_path / "sunk")), name="sink")
     pipeline = pipeline_in(tmp_path)
