@@ -158,3 +158,11 @@ def test_working_sets_give_the_solution_of_all_the_samples(machine, steps, monke
     weights = rng.uniform(0.5, 2, targets.shape)
     assert_matches_libsvm(gram, targets, machine.fit(gram, targets, weights), weights)
     assert any(certified.any() for _, _, certified in finished)
+
+
+def test_rounding_noise_around_an_optimum_of_zero_is_certified():
+    """Every target lies on the tube's edge, as with a score of two values and ε of half their distance."""
+    bound, noise = np.full((1, 8), 5.0), 1e-17 * np.random.default_rng(0).normal(size=(1, 8))
+    problems = DualProblems(alternating(8)[None], -bound, bound, np.ones((1, 1)))
+    dual = problems.balance(noise)
+    assert not dual.any() and problems.certify(dual, dual)[0].all()

@@ -47,6 +47,8 @@ class DualProblems:
 
     def balance(self, dual: Floats) -> Floats:
         """Make nearly feasible rows sum to 0, by moving their free coefficients alone."""
+        # Where every target is on the tube's edge the optimum is 0, and rounding must not give it a sign.
+        dual = dual * (np.abs(dual) > ROUNDING * np.minimum(self.upper - self.lower, 1))
         free = self.free(dual)
         count = np.count_nonzero(free, axis=1)
         dual = dual - free * (dual.sum(axis=1) / np.maximum(count, 1))[:, None]
