@@ -18,7 +18,8 @@ VISITS = {name for names in VISIT_COLUMNS.values() for name in names}
 def groups_in_several(table: Table, by: int, rows: Sequence[int], groups: str | None) -> list[str]:
     """The values of the --groups column that lie in several members.
 
-    Run 1 of one person is not run 1 of another, so those of participants, and runs, do not count.
+    There are none if the members are participants, or if the groups are runs or visits: run 1 of one member
+    is not run 1 of another.
     """
     column = table.find(groups) if groups else None
     if column is None or by == table.find(*PARTICIPANT_COLUMNS) or name_key(table.header[column]) in VISITS:

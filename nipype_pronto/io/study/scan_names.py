@@ -8,7 +8,7 @@ from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS
 
 _FREESURFER_HEADER = re.compile(r"[lr]h\.[\w.-]+\.\w+|Measure:\w+", re.IGNORECASE)
 """As aparcstats2table and asegstats2table name their first column: lh.aparc.thickness, Measure:volume."""
-USUAL_HEADER = re.compile(r"[lr]h\.aparc\.(a2009s\.|DKTatlas\.|pial\.)?[a-z]+$|Measure:")
+FREESURFER_ID_HEADER = re.compile(r"[lr]h\.aparc\.(a2009s\.|DKTatlas\.|pial\.)?[a-z]+$|Measure:")
 _BIDS_NAME = re.compile(r"(sub-[^\W_]+)((?:_[a-z]+-[^\W_]+)*)(_T[12]w)?", re.IGNORECASE)
 
 
@@ -33,7 +33,9 @@ def freesurfer_column(table: Table) -> int | None:
     """The column of scans' names in a table of FreeSurfer's, which is named for the measure."""
     for at, name in enumerate(table.header):
         # A measure may be called lh.insula.thickness, so numbers are names only under the usual header.
-        if _FREESURFER_HEADER.fullmatch(name) and (USUAL_HEADER.match(name) or table.numeric_share(at) < 0.5):
+        if _FREESURFER_HEADER.fullmatch(name) and (
+            FREESURFER_ID_HEADER.match(name) or table.numeric_share(at) < 0.5
+        ):
             return at
     return None
 

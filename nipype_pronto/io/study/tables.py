@@ -18,7 +18,7 @@ import numpy as np
 from nipype_pronto.errors import InputError, raise_problems, reading
 from nipype_pronto.io.study.cells import NUMBER, Table, decimal_marks, name_key
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS
-from nipype_pronto.io.study.scan_names import USUAL_HEADER
+from nipype_pronto.io.study.scan_names import FREESURFER_ID_HEADER
 from nipype_pronto.io.study.workbooks import WORKBOOKS, unpacked_size, visible_sheets
 
 __all__ = ["Table", "read_table", "read_text", "read_written_table", "write_table"]
@@ -192,7 +192,8 @@ def _names_any(cells: list[str], keys: set[str]) -> bool:
 def _header_row(rows: list[Row], keys: set[str]) -> int:
     """The first row that is no title: titles fill few of the columns."""
     top = [cells for _, cells in rows[:_TOP_ROWS]]
-    if USUAL_HEADER.match(top[0][0]) and len(top[0]) > 1:  # Its rows may be named like columns, as eTIV is.
+    # FreeSurfer's rows may be named like columns, as eTIV is.
+    if FREESURFER_ID_HEADER.match(top[0][0]) and len(top[0]) > 1:
         return 0
     filled = [len(cells) - cells.count("") for cells in top]
     half, width = median_high(filled) / 2, median_high(map(len, top))

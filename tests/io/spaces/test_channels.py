@@ -192,16 +192,20 @@ def test_the_figure_has_a_scale_for_each_type(space):
     np.testing.assert_allclose(eeg.collections[0].get_segments(), [[[t, 0.5], [t, 1.5]] for t in (-15, -5)])
 
 
+def is_refused(space, path, n_epochs):
+    """A damaged file gives whole vectors, or a message that names it."""
+    try:
+        assert space.load([str(path)]).shape == (n_epochs, space.size)
+    except InputError as error:
+        assert path.name in str(error)
+        return True
+    return False
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_damaged_file_gives_whole_vectors_or_a_message(tmp_path, space):
-    refused = 0
-    for path in damaged_copies(saved(epochs(2), tmp_path / "a-epo.fif"), 24):
-        try:
-            assert space.load([str(path)]).shape == (2, space.size)
-        except InputError as error:
-            assert path.name in str(error)
-            refused += 1
-    assert refused >= 5
+    copies = damaged_copies(saved(epochs(2), tmp_path / "a-epo.fif"), 24)
+    assert sum(is_refused(space, path, 2) for path in copies) >= 5
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -212,11 +216,7 @@ def test_a_damaged_eeglab_file_gives_whole_vectors_or_a_message(tmp_path, part):
     damaged = tmp_path / "a.fdt" if part == "values" else path
     for copy in list(damaged_copies(damaged, 24)):
         copy.replace(damaged)
-        try:
-            assert space.load([str(path)]).shape == (3, space.size)
-        except InputError as error:
-            assert path.name in str(error)
-            refused += 1
+        refused += is_refused(space, path, 3)
     assert refused >= 5
 
 
