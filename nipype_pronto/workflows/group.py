@@ -71,6 +71,8 @@ def init_group_wf(
         else:
             members = Members(by, tuple(map(str, values or ())), pick(TableSettings, options).where)
     resources, out_dir = Resources(shards, num_threads, size or Size()), options.pop("out_dir", None)
+    # Nipype's own write_graph does not quote names, and Graphviz stops at a hyphen.
+    labels = member_labels([value.replace("-", "_") for value in members.names])
     analyses = [
         init_analysis_wf(
             name=f"by_{label}",
@@ -79,7 +81,7 @@ def init_group_wf(
             **vars(resources),
             **dict[str, Any](options, where=members.conditions(value)),
         )
-        for value, label in zip(members.names, member_labels(members.names), strict=True)
+        for value, label in zip(members.names, labels, strict=True)
     ]
     first = analyses[0].get_node("inputnode").inputs
     shared = [field for field in first.copyable_trait_names() if field not in ("where", "out_dir")]

@@ -211,3 +211,11 @@ def test_cross_decoding_within_people_gets_a_group_test(task_group, tmp_path):
     others, by = results.summary["others"], frame(results, "by")
     assert others["scores"]["auc"] == pytest.approx(by.other_auc.mean()) and others["scores"]["auc"] > 0.9
     assert others["score_pvalues"]["auc"] < min(0.05, by.p_other_auc.min())
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+@pytest.mark.parametrize("values", [["sub-01", "sub-02"], ["a-b", "a_b"]])
+def test_nipype_draws_the_group(tmp_path, values):
+    workflow = init_group_wf(by="participant_id", values=values, target="trial_type", events="events")
+    workflow.write_graph(str(tmp_path / "graph.dot"), format="svg")
+    assert (tmp_path / "graph.svg").read_text(encoding="utf-8").count('class="cluster"') >= 2
