@@ -10,6 +10,7 @@ from nipype_pronto.core.data.features import ArrayFeatures
 from nipype_pronto.core.data.modalities import Modality, Regions
 from nipype_pronto.core.data.samples import Covariate, Samples
 from nipype_pronto.core.preprocessing.kernels import linear_kernels
+from nipype_pronto.core.validation.cross_validation import decide_folds, pool_folds, score_permutations
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
 CLASSIFIERS = ("svm", "logistic", "gpc", "ridge")
@@ -62,6 +63,12 @@ def analysis_of(X, samples, regions=None, control_class=None, contacts=None, **s
 
 def validate(analysis, permutations=0, seed=0, **settings):
     return steps.cross_validate(analysis.with_options(permutations=permutations, seed=seed, **settings))
+
+
+def predict_folds(analysis, folds, permutations=0):
+    """Cross-validation on folds that may come from other labels."""
+    decided = decide_folds(analysis, folds, score_permutations(analysis, folds), permutations + 1)
+    return pool_folds(analysis, folds, decided)
 
 
 def infer(analysis, permutations=99, **settings):

@@ -36,7 +36,7 @@ class Size:
     """Whether the kernel is held as its factor throughout, so that no step forms an N x N matrix."""
 
     def memory_gb(
-        self, threads: int, permutations: int, candidates: int = 0, tfce: bool = False
+        self, threads: int, permutations: int, candidates: int = 0, tfce: bool = False, repeats: int = 1
     ) -> dict[str, float]:
         """The peak memory of each step. The factors are fitted to measured runs, with room to spare."""
         features, rank = self.n_features, self.n_features if self.factored else None
@@ -45,7 +45,9 @@ class Size:
         stack = 8 * square if self.factored else self.n_kernels * square * itemsize
         at_once = threads if affords_parallel_fits(self.n_kernels, self.n_samples, rank) else 1
         draws = (permutations + 1) * self.n_contrasts * (self.n_samples + 2 * self.n_kernels)
-        fitting = at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + 64 * draws
+        fitting = (
+            at_once * (1.25 * stack + 72 * square + 1e8 + 4 * candidates * draws) + (56 + 8 * repeats) * draws
+        )
         suprathreshold = (0.05 if tfce else 0.01) * min(permutations, 10_000) * self.n_contrasts * features
         block = 6e7 + min(5e4, 50 * (rank or np.inf)) * self.n_samples
         products = threads * (16 * square + block)

@@ -7,6 +7,7 @@ The long work of each can be split into shards. The step then takes their `parts
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -36,12 +37,20 @@ from nipype_pronto.core.model.training import (
 from nipype_pronto.core.model.weights import scan_weights, summarise_weights
 from nipype_pronto.core.parallel import WHOLE, Shard, share_of
 from nipype_pronto.core.preprocessing.averaging import average_modality, average_samples, averaging_codes
-from nipype_pronto.core.validation.cross_validation import CrossValidation, predict_folds
+from nipype_pronto.core.validation.cross_validation import (
+    CrossValidation,
+    FoldDecisions,
+    decide_folds,
+    pool_folds,
+    score_permutations,
+)
 from nipype_pronto.core.validation.folds import make_folds
 from nipype_pronto.errors import InputError
 from nipype_pronto.settings import ModelSettings, ValidationSettings
 
 TESTS: tuple[type[Test], ...] = (ClusterTest, TFCETest, VoxelTest, AssociationTest, RegionTest, AnalyticTest)
+SAMPLES_PER_DRAW = 40
+"""Factorising the kernel costs about one draw for so many samples. No shard of training takes fewer draws."""
 
 
 def assemble(
@@ -77,7 +86,8 @@ def train_part(analysis: Analysis, shard: Shard = WHOLE, in_memory: bool = False
     permutations = analysis.validation.permutations
     if (permutations or not in_memory) and not why_no_formula(analysis):
         permutations = max(permutations, CHECK_PERMUTATIONS)
-    draws = share_of(range(permutations + 1), shard)
+    useful = min(shard[1], max(1, SAMPLES_PER_DRAW * (permutations + 1) // len(analysis.samples)))
+    draws = share_of(range(permutations + 1), (shard[0], useful)) if shard[0] < useful else None
     return fit_draws(analysis, draws, in_memory) if draws else None
 
 
@@ -88,17 +98,18 @@ def train(
     return join_draws([part for part in parts or [train_part(analysis, WHOLE, in_memory)] if part])
 
 
-def cross_validate_part(analysis: Analysis, shard: Shard = WHOLE) -> CrossValidation | None:
-    """A shard's share of the labellings."""
-    draws = share_of(range(analysis.validation.permutations + 1), shard)
-    return (
-        predict_folds(analysis, make_folds(analysis.samples, analysis.validation), draws) if draws else None
-    )
+def cross_validate_part(analysis: Analysis, shard: Shard = WHOLE) -> list[FoldDecisions]:
+    """A shard's share of the folds and labellings."""
+    folds = make_folds(analysis.samples, analysis.validation)
+    count = analysis.validation.permutations + 1
+    return decide_folds(analysis, folds, score_permutations(analysis, folds), count, shard)
 
 
-def cross_validate(analysis: Analysis, parts: Sequence[CrossValidation | None] = ()) -> CrossValidation:
+def cross_validate(analysis: Analysis, parts: Sequence[list[FoldDecisions]] = ()) -> CrossValidation:
     """Predict each fold from the others, under the observed labels and under each permutation."""
-    return CrossValidation.join([part for part in parts or [cross_validate_part(analysis)] if part])
+    folds = make_folds(analysis.samples, analysis.validation)
+    result = pool_folds(analysis, folds, list(chain(*parts)) or cross_validate_part(analysis))
+    return replace(result, permutations=score_permutations(analysis, folds).describe())
 
 
 def recover_weights_part(

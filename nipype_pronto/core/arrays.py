@@ -18,7 +18,7 @@ def reciprocal(values: Floats) -> Floats:
     return 1 / np.where(values > 0, values, np.inf)
 
 
-def row_slices(shape: tuple[int, ...]) -> list[slice]:
+def row_slices(shape: tuple[int, ...], least: int = 1) -> list[slice]:
     """The rows of an array of that shape, a few at a time, so that what is made from them stays small."""
-    step = max(VALUES_AT_ONCE // math.prod(shape[1:]), 1)
+    step = max(VALUES_AT_ONCE // math.prod(shape[1:]), least)
     return [slice(start, start + step) for start in range(0, shape[0], step)]

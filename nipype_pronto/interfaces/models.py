@@ -17,7 +17,7 @@ from nipype_pronto.analysis.study import reading_options
 from nipype_pronto.analysis.summary import name_kernel_weights
 from nipype_pronto.analysis.training import TrainingRecord, join_parts, train_part
 from nipype_pronto.core.parallel import Shard
-from nipype_pronto.core.validation.cross_validation import CrossValidation
+from nipype_pronto.core.validation.cross_validation import CrossValidation, FoldDecisions
 from nipype_pronto.errors import InputError
 from nipype_pronto.interfaces.base import ShardedInputSpec, ShardedInterface, ShardedOutputSpec
 from nipype_pronto.interfaces.inputs import Location, existing_files, leaves, record_input, with_settings
@@ -315,7 +315,7 @@ class CrossValidateOutputSpec(ShardedOutputSpec):
 
 
 class CrossValidate(ShardedInterface):
-    """Refit in each fold, under the observed and the shuffled labels. Shards split the shuffles.
+    """Refit in each fold, under the observed and the shuffled labels. Shards split the folds.
 
     Parameters
     ----------
@@ -346,11 +346,11 @@ class CrossValidate(ShardedInterface):
     output_spec = CrossValidateOutputSpec
     product = "validation"
 
-    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> CrossValidation | None:
+    def run_shard(self, given: dict[str, Any], folder: Path, shard: Shard) -> list[FoldDecisions]:
         return steps.cross_validate_part(load_record(given["model"], TrainingRecord).analysis(**given), shard)
 
     def join_shards(self, given: dict[str, Any], folder: Path, parts: list[Any]) -> CrossValidation:
-        return steps.cross_validate(load_record(given["model"], TrainingRecord).analysis(), parts)
+        return steps.cross_validate(load_record(given["model"], TrainingRecord).analysis(**given), parts)
 
     def more_outputs(self, given: dict[str, Any], record: CrossValidation, folder: Path) -> dict[str, Any]:
         trained = load_record(given["model"], TrainingRecord)

@@ -62,7 +62,7 @@ class Resources:
         Parameters
         ----------
         options : mapping
-            The settings of the analysis, of which `permutations`, `tune` and `tests` matter.
+            The settings of the analysis, of which `permutations`, `repeats`, `tune` and `tests` matter.
 
         Returns
         -------
@@ -70,11 +70,9 @@ class Resources:
             Gigabytes for `read`, `mask`, `kernel`, `fit`, `maps` and `report`.
         """
         candidates = MOST_CANDIDATES if options.get("tune") else 0
-        permutations, tfce = (
-            pick(ValidationSettings, options).permutations,
-            "tfce" in (options.get("tests") or ()),
-        )
-        return self.size.memory_gb(self.num_threads or 1, permutations, candidates, tfce)
+        validation, tfce = pick(ValidationSettings, options), "tfce" in (options.get("tests") or ())
+        threads = self.num_threads or 1
+        return self.size.memory_gb(threads, validation.permutations, candidates, tfce, validation.repeats)
 
     def node(self, kind: type[Interface], name: str, step: str, options: Mapping[str, Any]) -> Node:
         """Make a node that states its cores and memory.

@@ -13,10 +13,8 @@ from nilearn.maskers import NiftiMasker
 from nilearn.mass_univariate import permuted_ols
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from nipype_pronto.core.validation.cross_validation import predict_folds
-from nipype_pronto.core.validation.folds import make_folds
+from nipype_pronto.analysis import steps
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
-from nipype_pronto.settings import ValidationSettings
 
 PERMUTATIONS = 1000
 LONG_SECONDS = 25
@@ -180,8 +178,7 @@ def feature(study, table, name, options, peer, reading, X, mapping):
     model = (KernelRegressor if regression else KernelClassifier)(permutations=PERMUTATIONS, **settings)
     confounds = age if "confounds" in options else None
     analysis = model._analyse(X, y, None, None, confounds, None, {}, folds)[0]
-    plan = make_folds(analysis.samples, ValidationSettings())
-    alone = timed(predict_folds, analysis, plan, range(PERMUTATIONS + 1))[0]
+    alone = timed(steps.cross_validate, analysis.with_options(permutations=PERMUTATIONS))[0]
     others = [""] * 4
     if ways[0] < LONG_SECONDS:
         ways += [

@@ -1,11 +1,14 @@
 """Timing, and studies that are made once."""
 
+import math
 import os
+import signal
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 HERE = Path(__file__).parent
 CORES = len(os.sched_getaffinity(0))
@@ -27,13 +30,20 @@ class Cost:
     megabytes: float
 
 
-def process(*words):
-    """The cost of a whole Python process."""
+def process(*words, timeout=None):
+    """The cost of a whole Python process. One that outlasts the `timeout` takes infinitely long."""
     command = [sys.executable, "-c", MEASURE, sys.executable, *map(str, words)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return Cost(*map(float, done.stdout.split()))
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, process_group=0) as running:
+        try:
+            printed, errors = running.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            return Cost(math.inf, math.nan)
+        finally:
+            if running.poll() is None:
+                os.killpg(running.pid, signal.SIGKILL)
+    if running.returncode:
+        raise RuntimeError(errors)
+    return Cost(*map(float, printed.split()))
 
 
 def timed(function, *arguments):

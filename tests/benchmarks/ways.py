@@ -1,4 +1,4 @@
-"""One analysis through the command, a Workflow or single Interfaces, as a process of its own.
+"""One analysis through the command, a Workflow, single Interfaces or an estimator, as a process of its own.
 
 usage: ways.py WAY OUT OPTIONS_AS_JSON
 """
@@ -42,8 +42,22 @@ def interfaces(out, options):
         known |= {
             name: value
             for name, value in step(**inputs).run().outputs.get().items()
-            if isinstance(value, str)
+            if isinstance(value, str) and not name.endswith("_file")
         }
+
+
+def estimator(out, options):
+    import nibabel as nb
+    import pandas as pd
+
+    from nipype_pronto.estimators import KernelClassifier, KernelRegressor
+
+    y = pd.read_csv(options["table"], sep="\t")[options["target"]]
+    X = nb.load(options["image"][0]).get_fdata(dtype="f4").reshape(-1, len(y)).T
+    model = KernelRegressor() if y.dtype == float else KernelClassifier()
+    model.set_params(**{name: options[name] for name in options.keys() & model.get_params().keys()})
+    model.cross_validate(X, y, permutations=options["permutations"])
+    model.fit(X, y)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats, Ints
+from nipype_pronto.core.arrays import Floats, Ints, row_slices
 from nipype_pronto.core.data.low_rank import Kernel, kernel_entries, kernel_rows
 from nipype_pronto.core.parallel import ordered_map
 
 MOST_NEAREST = 26
 """As many as any search needs: a cluster of copies, and the strangers around it."""
-VALUES_AT_ONCE = 2**22
+FEWEST_ROWS = 128
+"""A product of fewer is slow."""
 BUNDLE = 32
 
 
@@ -73,7 +74,7 @@ class SquaredDistances:
             closeness -= halves
             return choose(some, closeness)
 
-        pieces = np.array_split(rows, min(-(-len(rows) * len(self) // VALUES_AT_ONCE), len(rows)))
+        pieces = [rows[some] for some in row_slices((len(rows), len(self)), FEWEST_ROWS)]
         return np.concatenate(list(ordered_map(visit, pieces)))
 
 

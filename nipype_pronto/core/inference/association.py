@@ -12,7 +12,7 @@ from nipype_pronto.core.data.design_matrix import whiten
 from nipype_pronto.core.data.groups import combine, group_means
 from nipype_pronto.core.inference.base import Test
 from nipype_pronto.core.inference.corrections import count_at_least, exceedance, false_discovery
-from nipype_pronto.core.inference.permutations import Permutations
+from nipype_pronto.core.inference.permutations import DRAWS_PER_SEED, Permutations
 from nipype_pronto.core.inference.sequential import refine_pvalues
 from nipype_pronto.core.inference.unequal_variances import RobustT, WildBootstrap
 from nipype_pronto.core.preprocessing.averaging import AveragedFeatures
@@ -136,18 +136,23 @@ class AssociationTest(Test):
 
     def _unit_labels(self, draws: range) -> Floats:
         """(draws * C, units) residuals with an SD of 1."""
-        targets = self.analysis.machine_targets(self._permutations[draws.start : draws.stop].target)
-        labels = np.empty((len(targets), len(self._permutations.labels)), np.float32)
-        for rows in row_slices(targets.shape):
-            some = self._residuals((targets[rows] - targets[rows].mean(axis=1, keepdims=True)).T).T
-            labels[rows] = some * reciprocal(some.std(axis=1, keepdims=True))
-        return labels
+        contrasts, n_units = self.analysis.contrasts, len(self._permutations.labels)
+        labels = np.empty((len(draws), contrasts, n_units), np.float32)
+        for rows in row_slices((len(draws), len(self.analysis.samples)), least=DRAWS_PER_SEED):
+            drawn = self._permutations[draws[rows].start : draws[rows].stop]
+            targets = self.analysis.machine_targets(drawn.target)
+            some = self._residuals((targets - targets.mean(axis=1, keepdims=True)).T).T
+            labels[rows] = (some * reciprocal(some.std(axis=1, keepdims=True))).reshape(
+                -1, contrasts, n_units
+            )
+        return labels.reshape(-1, n_units)
 
     def _products(self, draws: range) -> Callable[[Floats], tuple[Floats, Floats]]:
         """The function from unit values to (C, width) signs in the first draw, and (B, C, width) squares."""
         labels = self._unit_labels(draws)
         # With two equal groups, every draw has the same squares, which saves a product.
-        squares = labels[:1] ** 2 if np.allclose(labels**2, labels[0] ** 2) else labels**2
+        even = all(np.allclose(labels[rows] ** 2, labels[0] ** 2) for rows in row_slices(labels.shape))
+        squares = np.square(labels[:1] if even else labels)
 
         def products(values: Floats) -> tuple[Floats, Floats]:
             sums = (labels @ values).reshape(len(draws), self.analysis.contrasts, -1)

@@ -51,7 +51,7 @@ class MapScales:
             divisors = np.square(magnitudes)
             divisors *= terms[1]
             divisors += terms[0]
-            magnitudes /= np.sqrt(np.maximum(divisors, LEAST_DIVISOR, out=divisors), out=divisors)
+            magnitudes /= np.sqrt(divisors.clip(LEAST_DIVISOR, np.inf, out=divisors), out=divisors)
         return magnitudes
 
 

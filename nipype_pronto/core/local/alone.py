@@ -13,7 +13,7 @@ from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.preprocessing.fold import ConstantFeaturesError
 from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.core.progress import listening
-from nipype_pronto.core.validation.cross_validation import predict_labellings
+from nipype_pronto.core.validation.cross_validation import decide_folds, pool_folds
 from nipype_pronto.core.validation.folds import Folds
 from nipype_pronto.core.validation.scores import score_names
 
@@ -33,8 +33,9 @@ def score_alone(
     """
     with listening(None):
         own = Modality(modality.name, features, linear_kernels(features), mixed_units=modality.mixed_units)
+        analysis = replace(analysis, modalities=(own,))
         try:
-            result = predict_labellings(replace(analysis, modalities=(own,)), folds, labels, observed=False)
+            decided = decide_folds(analysis, folds, labels, len(labels), observed=False)
         except ConstantFeaturesError:
             return {name: np.full(len(labels), np.nan) for name in score_names(analysis.samples.classes)}
-    return result.null_scores
+    return pool_folds(analysis, folds, decided, observed=False).null_scores

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, row_slices
 from nipype_pronto.core.data.features import Features
 from nipype_pronto.core.data.low_rank import Kernel, kernel_rows
 from nipype_pronto.core.preprocessing.kernels import linear_kernels
 from nipype_pronto.errors import InputError, reading
-
-ROWS_AT_ONCE = 256
 
 
 def open_kernels(path: str) -> np.ndarray:
@@ -65,6 +63,6 @@ def write_kernel(path: Path, kernel: Kernel, stacked: bool = False) -> str:
     header = {"descr": kernel.dtype.str, "fortran_order": False, "shape": (1, n, n) if stacked else (n, n)}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, n, ROWS_AT_ONCE):
-            kernel_rows(kernel, np.arange(start, min(start + ROWS_AT_ONCE, n))).tofile(file)
+        for rows in row_slices((n, n)):
+            kernel_rows(kernel, np.arange(n)[rows]).tofile(file)
     return str(path)

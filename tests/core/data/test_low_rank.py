@@ -127,7 +127,6 @@ def test_weights_are_those_of_scikit_learn(settings, peer):
     [("ridge", "groups"), ("krr", "harmonise"), ("gpr", "modalities"), ("gpc", "scale"), ("svm", "plain")],
 )
 def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
-    monkeypatch.setattr("nipype_pronto.core.data.distances.VALUES_AT_ONCE", 2**16)
     monkeypatch.setattr("nipype_pronto.core.arrays.VALUES_AT_ONCE", 2**16)
     monkeypatch.setattr(steps, "CHECK_PERMUTATIONS", 2)
     run(analysis_of(*study(machine, variant)[:2], machine=machine), 2)  # Imports take memory too.

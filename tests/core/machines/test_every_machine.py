@@ -12,6 +12,7 @@ from analyses import (
     categorical,
     infer,
     numeric,
+    predict_folds,
     predictor_of,
     samples_of,
     smooth_images,
@@ -23,7 +24,6 @@ from nipype_pronto.core.inference.permutations import Labellings
 from nipype_pronto.core.machines import MACHINES
 from nipype_pronto.core.model.fitting import fit_fold
 from nipype_pronto.core.model.uncertainty import held_out_uncertainty
-from nipype_pronto.core.validation.cross_validation import predict_folds
 
 N, P = 36, 120
 MODELS = {name: {"machine": name} for name in MACHINES}
@@ -113,7 +113,7 @@ def test_nothing_about_the_test_rows_reaches_a_folds_model(model, operations):
     target[test], age[test] = 1 - target[test], 200
     changed = [np.where(test[:, None], part[::-1] * 3 + 1, part) for part in X]
     samples = replace(samples, target=target, confounds=(numeric("age", age[:, 0]), samples.confounds[1]))
-    after = predict_folds(build(changed, samples, model, **operations), before.folds, range(1))
+    after = predict_folds(build(changed, samples, model, **operations), before.folds)
     first, second = before.models[:1], after.models[:1]
     assert not first.coefficients[..., test].any()
     np.testing.assert_allclose(

@@ -4,14 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from analyses import analysis_of, apply_predictor, numeric, predictor_of, samples_of, smooth_images, validate
+from analyses import (
+    analysis_of,
+    apply_predictor,
+    numeric,
+    predict_folds,
+    predictor_of,
+    samples_of,
+    smooth_images,
+    validate,
+)
 from scipy.optimize import minimize
 from scipy.special import softmax
 
 from nipype_pronto.core.machines import Machine, Solution, Spread
 from nipype_pronto.core.machines.logistic import Logistic
 from nipype_pronto.core.model.calibration import favour_predicted, fit_calibration
-from nipype_pronto.core.validation.cross_validation import predict_folds
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
 
 # Participants, features, the classes' shares, the distance between their means, and scans of each.
@@ -90,7 +98,7 @@ def test_no_test_label_reaches_what_a_fold_states(machine):
     before = validate(analysis_of(X, samples, machine=machine), folds=4)
     test = before.folds.of_sample[0] == 0
     changed = analysis_of(X, replace(samples, target=np.where(test, (y + 1.0) % 3, y)), machine=machine)
-    after = predict_folds(changed, before.folds, range(1))
+    after = predict_folds(changed, before.folds)
     np.testing.assert_array_equal(after.uncertainty[..., test], before.uncertainty[..., test])
     assert not np.allclose(after.uncertainty, before.uncertainty)
 

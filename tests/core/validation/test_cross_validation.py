@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from analyses import analysis_of, categorical, numeric, samples_of, smooth_images, validate
+from analyses import analysis_of, categorical, numeric, predict_folds, samples_of, smooth_images, validate
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -13,10 +13,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVC, SVR
 
+from nipype_pronto.analysis import steps
 from nipype_pronto.core.inference.permutations import Permutations
-from nipype_pronto.core.parallel import split_range
 from nipype_pronto.core.preprocessing.propensity import inverse_probability_weights
-from nipype_pronto.core.validation.cross_validation import CrossValidation, predict_folds
 from nipype_pronto.core.validation.folds import inner_folds
 
 N = 48
@@ -252,16 +251,29 @@ def test_a_shuffle_is_scored_as_if_it_were_the_observed_labels(study, settings):
     result = validate(analysis, permutations=4, folds=4)
     for draw, target in enumerate(Permutations(analysis.samples, 0, result.folds.of_sample[0])[1:5].target):
         relabelled = replace(analysis, samples=replace(analysis.samples, target=target))
-        alone = predict_folds(relabelled, result.folds, range(1))
+        alone = predict_folds(relabelled, result.folds)
         assert alone.scores["auc"] == pytest.approx(result.null_scores["auc"][draw], abs=0.004)
 
 
-def test_shards_of_the_shuffles_join_into_the_whole(study):
-    X, _, score, *_ = study
-    analysis = analysis_of(X, samples_of(score, True), machine="krr")
-    whole = validate(analysis, permutations=200)
-    joined = CrossValidation.join(
-        [predict_folds(analysis, whole.folds, part) for part in split_range(range(201), 3)]
-    )
+@pytest.mark.parametrize("count", [3, 6, 7, 25, 200])
+def test_shards_join_into_the_whole_and_share_a_fold_only_where_they_meet(study, count):
+    X, _, score, age, _ = study
+    samples = samples_of(score, True, confounds=(numeric("age", age),))
+    analysis = analysis_of(X, samples, machine="gpr").with_options(permutations=20, folds=3, repeats=2)
+    parts = [steps.cross_validate_part(analysis, (index, count)) for index in range(count)]
+    whole, joined = steps.cross_validate(analysis), steps.cross_validate(analysis, parts)
+    assert sum(map(len, parts)) <= (6 if 6 % count == 0 else 6 + count - 1)
     np.testing.assert_allclose(joined.null_scores["r"], whole.null_scores["r"], atol=1e-9)
+    np.testing.assert_allclose(joined.uncertainty, whole.uncertainty)
+    np.testing.assert_allclose(joined.models.coefficients, whole.models.coefficients, atol=1e-9)
     assert joined.pvalues == whole.pvalues
+
+
+def test_training_leaves_shards_idle_rather_than_factorise_for_a_few_draws():
+    rng = np.random.default_rng(0)
+    analysis = analysis_of(rng.normal(size=(200, 300)), samples_of(rng.normal(size=200), True), machine="krr")
+    analysis = analysis.with_options(permutations=9)
+    parts = [steps.train_part(analysis, (index, 8)) for index in range(8)]
+    assert [part is not None for part in parts] == [True] * 2 + [False] * 6
+    whole, joined = steps.train(analysis).tested, steps.train(analysis, parts).tested
+    np.testing.assert_allclose(joined.coefficients, whole.coefficients, atol=1e-9)
