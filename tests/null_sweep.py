@@ -48,7 +48,7 @@ DESIGNS = {
     "labels": ("even", "uneven", "three"),
     "scans": ("single", "repeated", "unnamed repeats", "blocks"),
     "sites": ("three", "of four"),
-    "images": ("smooth", "sparse", "few features", "unequal variance"),
+    "images": ("smooth", "sparse", "skewed", "few features", "unequal variance"),
     "atlas": (False, True),
 }
 NOT_SWEPT = {
@@ -146,6 +146,8 @@ def simulate(cell, rng):
     X += ("age" in named) * 0.5 * np.outer(age[rows], smooth_images(rng, 1, p))
     if cell["images"] == "sparse":
         X = (np.quantile(X, 0.85) < X).astype(float)
+    if cell["images"] == "skewed":
+        X = np.maximum(X - np.quantile(X, 0.7), 0)
 
     columns = {
         "label": label if regression else np.array(list("abc"))[label],

@@ -24,6 +24,7 @@ from nipype_pronto.io.results.integrity import check_results
 from nipype_pronto.io.results.manifest import load_manifest
 from nipype_pronto.io.results.publish import publishing
 from nipype_pronto.io.saved import MEMBERS_FOLDER, Results
+from nipype_pronto.io.study.conditions import NOT_CHOSEN, ROWS_MEET
 from nipype_pronto.io.study.tables import write_table
 from nipype_pronto.settings import ValidationSettings, flag, pick
 
@@ -91,8 +92,8 @@ def write_group(
     if members[0].region_scores:
         content["region_scores"], tables["region_scores"] = _combine_regions(members, tested)
     # The note on the --where that chose a member says nothing here.
-    own_notes = [[note for note in own["notes"] if " rows meet --where " not in note] for own in summaries]
-    left_out = [row for own in summaries for row in own["left_out"] if "--where" not in row["reason"]]
+    own_notes = [[note for note in own["notes"] if f"{ROWS_MEET} --where" not in note] for own in summaries]
+    left_out = [row for own in summaries for row in own["left_out"] if row["reason"] != NOT_CHOSEN]
     own_notes = [
         notes + _quality_notes(own["quality"]) for notes, own in zip(own_notes, summaries, strict=True)
     ]

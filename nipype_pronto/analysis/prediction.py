@@ -101,18 +101,16 @@ def predict(
         some = slice(None, None, -(-len(saved.indices) // COMPARED_FEATURES))
         sketch = np.empty((len(codes), len(saved.indices[some])), np.float32)
         read = partial(read_samples, modality, saved.space, saved.indices)
-        sites, average = _site_maps(stage, samples, codes, read), _averager(codes)
+        harmonising, average = replace(stage, sites=_site_maps(stage, samples, codes, read)), _averager(codes)
         for rows, values in read(notes):
             sketch[rows] = (values[:, some] - stage.mean[some]) * stage.factors[some]
             if (some_checked := checked[codes[rows]]).any():
                 units.add(rows[some_checked].tolist(), values[some_checked])
             ready, means = average(rows, values)
-            if ready and sites:
-                own = site[ready]
-                means = (means - stage.mean - sites.means[own]) * sites.factors[own] + stage.mean
-                terms[ready, : sites.offsets.shape[1]] -= sites.offsets[own]
             if ready:
-                terms[ready] += stage.project(means, design[ready])
+                terms[ready] += harmonising.project(
+                    means, design[ready], site[ready] if samples.sites else None
+                )
         problems += units.problems(saved.name, modality.labels() if modality.sources else study.samples.ids)
         sketches.append(ArrayFeatures(sketch))
     raise_problems(problems)

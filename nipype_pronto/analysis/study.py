@@ -11,7 +11,6 @@ from nipype_pronto.analysis.checks import check_model
 from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.others import check_given_folds
 from nipype_pronto.analysis.sizing import Size, check_limits, masks_for, measure_study
-from nipype_pronto.core.analysis import needs_matrix
 from nipype_pronto.core.local.searchlight import check_places
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.preprocessing.averaging import average_samples, averaging_codes
@@ -71,7 +70,7 @@ def check_study(options: dict[str, Any]) -> tuple[Study, Size]:
         check_limits(n_samples=size.n_samples)
         for own, other in zip(study.modalities, study.other_modalities, strict=True):
             raise_problems(open_sources(open_space(own), other.sources)[1])
-    if needs_matrix(check_model(samples, settings), settings):
+    if check_model(samples, settings).needs_matrix:
         size = replace(size, factored=False)
     codes = averaging_codes(samples, settings.average)
     make_folds(samples if codes is None else average_samples(samples, codes), validation)

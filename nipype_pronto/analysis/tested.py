@@ -2,7 +2,7 @@
 
 from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.data.blocks import MapResults
-from nipype_pronto.core.inference.association import averages_binary_maps_unevenly
+from nipype_pronto.core.inference.uneven_averages import averaging_skews
 from nipype_pronto.core.model.training import tested_analysis
 
 NOTHING_TESTED = "No feature has enough participants on each side to be tested. Lower --min-overlap."
@@ -33,10 +33,11 @@ def describe_tested(analysis: Analysis) -> MapResults:
                 f"{least} participants have and {least} lack are tested."
             )
     asked = analysis.validation.permutations and "association" in analysis.validation.tests
-    if asked and averages_binary_maps_unevenly(analysis):
+    if asked and averaging_skews(analysis):
         notes.append(
-            "The association test is withheld, since it would take means of few binary maps to differ from "
-            "means of many. Leave --average out to get it."
+            "The association test is withheld, since the features are skewed, and the number of scans in an "
+            "average goes with the label. Means of few would seem to differ from means of many. "
+            "Leave --average out to get it."
         )
     summary = {"tested": {"machine": own, "n_features": analysis.testable.sum(), "min_overlap": least}}
     if analysis.testable.any():

@@ -82,7 +82,7 @@ class Analysis:
 
     @property
     def fits_in_parallel(self) -> bool:
-        narrow = self.factored and not needs_matrix(self.machine, self.settings)
+        narrow = self.factored and not self.machine.needs_matrix
         rank = self.feature_slices[-1].stop if narrow else None
         return affords_parallel_fits(self.kernel_slices[-1].stop, len(self.samples), rank)
 
@@ -103,11 +103,6 @@ class Analysis:
             return target
         is_class = target[:, None] == np.arange(self.contrasts)[:, None]
         return 2.0 * is_class.reshape(-1, target.shape[1]) - 1
-
-
-def needs_matrix(machine: Machine, settings: ModelSettings) -> bool:
-    """Whether fitting forms N x N matrices however few the features."""
-    return machine.needs_matrix or settings.adapt
 
 
 def affords_parallel_fits(n_kernels: int, n_samples: int, rank: int | None = None) -> bool:

@@ -75,6 +75,13 @@ def map_samples(kernel: Kernel, function: Callable[[Floats], Floats]) -> Kernel:
     return function(function(kernel).T)
 
 
+def split_kernel(kernel: Kernel, n: int) -> tuple[Kernel, Kernel]:
+    """The (n, n) kernel of the first n samples, and the (t, n) one between the others and those."""
+    if isinstance(kernel, LowRank):
+        return LowRank(kernel.left[:n]), LowRank(kernel.left[n:], kernel.left[:n])
+    return kernel[:n, :n].copy(), kernel[n:, :n].copy()
+
+
 def add_kernels(kernels: Iterable[Kernel]) -> Kernel:
     """The kernel of all the features side by side, in float64."""
     total: Any = None

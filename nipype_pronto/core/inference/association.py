@@ -15,17 +15,11 @@ from nipype_pronto.core.inference.corrections import count_at_least, exceedance,
 from nipype_pronto.core.inference.permutations import DRAWS_PER_SEED, Permutations
 from nipype_pronto.core.inference.sequential import refine_pvalues
 from nipype_pronto.core.inference.unequal_variances import RobustT, WildBootstrap
-from nipype_pronto.core.preprocessing.averaging import AveragedFeatures
+from nipype_pronto.core.inference.uneven_averages import averaging_skews
 
 TIE = 1e-4
 """Of the squared statistic."""
 MOST_FLIPS = 500
-
-
-def averages_binary_maps_unevenly(analysis: Analysis) -> bool:
-    """Whether samples are means of unequally many binary maps. A mean of few is then 0 more often."""
-    binary = (one.features for one in analysis.modalities if one.overlap is not None)
-    return any(isinstance(one, AveragedFeatures) and np.ptp(np.bincount(one.codes)) > 0 for one in binary)
 
 
 class AssociationTest(Test):
@@ -43,7 +37,7 @@ class AssociationTest(Test):
 
     @classmethod
     def applies(cls, analysis: Analysis) -> bool:
-        return super().applies(analysis) and not averages_binary_maps_unevenly(analysis)
+        return super().applies(analysis) and not averaging_skews(analysis)
 
     def from_block(self, block: Block) -> BlockResults:
         products, pieces = self._observed_and_permuted, []

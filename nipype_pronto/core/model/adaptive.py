@@ -16,9 +16,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats, Ints, reciprocal
+from nipype_pronto.core.data.low_rank import Kernel, map_samples, split_kernel
 from nipype_pronto.core.data.modalities import Modality
 from nipype_pronto.core.machines import Gram, Solution
-from nipype_pronto.core.model.parcel_ridge import DualRidge, ParcelRidge, PrimalRidge
+from nipype_pronto.core.model.parcel_ridge import DualRidge, ParcelRidge, PrimalRidge, ridge_solver
 from nipype_pronto.core.model.site_effects import beyond_chance, clear_of_confounds
 from nipype_pronto.core.preprocessing.fold import FoldSolution, PreparedFold
 from nipype_pronto.core.preprocessing.parcel_kernels import SMOOTHING
@@ -62,52 +63,47 @@ class Members:
     ----------
     gram : Gram
         Of the n training rows.
-    cross : array of shape (t, n)
+    cross : Kernel of shape (t, n)
         The kernel between t other rows and those.
     ridge : ParcelRidge
         Of the same rows.
     """
 
-    def __init__(self, gram: Gram, cross: Floats, ridge: ParcelRidge) -> None:
-        self.gram, self.cross, self.ridge, n = gram, cross, ridge, ridge.n
-        self.clear = clear_of_confounds(gram, np.eye(n))
-        variances = ridge.total_squared_length(np.eye(n)) / np.hstack(
-            [one.parcellation.sizes for one in ridge.kernels]
-        )
+    def __init__(self, gram: Gram, cross: Kernel, ridge: ParcelRidge) -> None:
+        self.gram, self.cross, self.ridge = gram, cross, ridge
+        sizes = np.hstack([one.parcellation.sizes for one in ridge.kernels])
+        variances = ridge.total_squared_length(lambda values: values) / sizes
         self.scaled_gains = reciprocal(variances / (variances.mean() or 1) + 0.05)
-        self.fixed = [self._solver(ridge.kernel(self.scaled_gains), SCALED_RIDGE)]
-        for name in SMOOTHING:
-            pairs = zip(ridge.kernels, ridge.mixtures, strict=True)
-            means = [mixture @ one.means[name] for one, mixture in pairs if one.means]
-            features = np.hstack([np.empty((n + len(cross), 0)), *means])
-            self.fixed.append(self._solver(features @ features[:n].T, SMOOTHED_RIDGE))
-        self.first = self._solver(gram.matrix, FIRST_RIDGE)[0] * np.sqrt(gram.scale)
-        chance = ridge.total_squared_length(self.first)
+        fixed = [
+            (ridge.kernel(self.scaled_gains), SCALED_RIDGE),
+            *((one, SMOOTHED_RIDGE) for one in ridge.smoothed),
+        ]
+        self.fixed = [(ridge_solver(kernel, penalty), kernel) for kernel, penalty in fixed]
+        solve, unit = ridge_solver(gram.kernel, FIRST_RIDGE), np.sqrt(gram.scale)
+        self.first = lambda targets: solve(targets) * unit
+        chance = ridge.total_squared_length(lambda values: clear_of_confounds(gram, self.first(values.T)).T)
         # The floor keeps down a parcel that is nearly empty in the training rows, as with lesions.
         self.inverse_chance = reciprocal(chance + 0.01 * chance.mean())
-
-    def _solver(self, kernel: Floats, ridge: float) -> tuple[Floats, Floats]:
-        """The matrices that take targets to dual coefficients, and those to decision values."""
-        training = kernel[: kernel.shape[1]]
-        penalty = ridge * np.trace(training) / len(training) or 1
-        return self.clear @ np.linalg.inv(training + penalty * np.eye(len(training))), kernel.T
 
     def fit(self, fit_plain: PlainFit, targets: Floats, weights: Floats | None) -> MemberFits:
         """Fit (B, n) targets. The ridge members take any weights as factors of the centred targets."""
         plain, n = fit_plain(self.gram, targets, weights), self.ridge.n
-        centred = _centred(targets, weights) @ self.clear
+        centred = clear_of_confounds(self.gram, _centred(targets, weights))
         centred *= reciprocal(centred.std(axis=1, keepdims=True))
         duals = np.empty((len(targets), len(MEMBERS), n))
         values = np.empty((*duals.shape[:2], n + len(self.cross)))
-        duals[:, 0], values[:, 0] = plain.dual, plain.dual @ np.vstack([self.gram.matrix, self.cross]).T
-        for member, (to_duals, to_values) in enumerate(self.fixed, 1):
-            duals[:, member] = centred @ to_duals
-            values[:, member] = duals[:, member] @ to_values
+        duals[:, 0], values[:, 0] = (
+            plain.dual,
+            np.hstack([plain.dual @ one.T for one in (self.gram.kernel, self.cross)]),
+        )
+        for member, (solve, kernel) in enumerate(self.fixed, 1):
+            duals[:, member] = solve(centred)
+            values[:, member] = duals[:, member] @ kernel.T
         gains, focal = np.empty((len(targets), len(self.scaled_gains))), slice(-len(FOCAL_RIDGES), None)
-        step = max(8, 2 * VALUES_AT_ONCE // self.ridge.mixtures[0].shape[1] ** 2)
+        step = max(8, 2 * VALUES_AT_ONCE // self.ridge.size**2)
         for rows in (slice(start, start + step) for start in range(0, len(targets), step)):
             ratios = (
-                np.maximum(self.ridge.squared_lengths(centred[rows] @ self.first), 0) * self.inverse_chance
+                np.maximum(self.ridge.squared_lengths(self.first(centred[rows])), 0) * self.inverse_chance
             )
             # The floor avoids subnormal numbers, which are very slow.
             gains[rows] = (
@@ -131,34 +127,14 @@ class AdaptiveFold:
     """
 
     def __init__(self, fold: PreparedFold, inner: Ints) -> None:
-        self.scales, self.feature_operations = fold.scales, fold.feature_operations
         gram, n = fold.gram, len(fold.train)
         if n < FEWEST_SAMPLES:
             raise InputError(f"--adapt needs {FEWEST_SAMPLES} samples or more to train on. Leave it out.")
-        kind = PrimalRidge if fold.parcels[0].values.size else DualRidge
-        mixtures = [fold.mixture(index) * np.sqrt(scale) for index, scale in enumerate(fold.scales)]
         # A copy with a cache of its own, since the fold's keeps this.
-        self.whole = Members(
-            replace(gram, cache={}), np.asarray(fold.cross[0]), kind(fold.parcels, mixtures, n)
-        )
-        design = gram.design
-        self.inner: list[tuple[Ints, Ints, Members]] = []
-        for number in np.unique(inner):
-            train, test = np.flatnonzero(inner != number), np.flatnonzero(inner == number)
-            rows, identity = np.concatenate([train, test]), np.eye(n)
-            removal = identity[rows] - design[rows] @ np.linalg.pinv(design[train], 1e-10) @ identity[train]
-            kernel, cross = np.split(removal @ gram.matrix @ removal[: len(train)].T, [len(train)])
-            if len(train) > 2 and np.trace(kernel) > 1e-6 * gram.scale:
-                own = Gram(
-                    kernel,
-                    gram.n_features,
-                    None if gram.groups is None else gram.groups[train],
-                    confounds=None
-                    if gram.confounds is None
-                    else design[train, 1:] - design[train, 1:].mean(axis=0),
-                )
-                ridge = kind(fold.parcels, [removal @ mixture[:n] for mixture in mixtures], len(train))
-                self.inner.append((train, test, Members(own, cross, ridge)))
+        own = replace(gram, matrix=gram.kernel, cache={})
+        self.whole = Members(own, fold.cross[0], _parcel_ridge(fold, lambda rows: rows, n))
+        splits = [(np.flatnonzero(inner != one), np.flatnonzero(inner == one)) for one in np.unique(inner)]
+        self.inner = [(*split, members) for split in splits if (members := _inner_members(fold, *split))]
 
     def fit(
         self, fit_plain: PlainFit, targets: Floats, weights: Floats | None, classes: bool
@@ -168,7 +144,7 @@ class AdaptiveFold:
         for train, test, members in self.inner:
             fits = members.fit(fit_plain, targets[:, train], None if weights is None else weights[:, train])
             held_out[..., test] = fits.values[..., len(train) :] * fits.inverse_sds[..., None]
-        cleared = targets @ self.whole.clear
+        cleared = clear_of_confounds(self.whole.gram, targets)
         shares, factors, correlation = _average(held_out, cleared, weights)
         # Numbers shrink to their mean as far as they cannot be predicted. Classes would shrink to the larger.
         factors *= cleared.std(axis=1, keepdims=True) * (1 if classes else correlation[:, None])
@@ -186,16 +162,17 @@ class AdaptiveFold:
             parcel_gains=fits.gains,
         )
 
-    def weights(self, solution: FoldSolution, modalities: Sequence[Modality]) -> Floats:
+    def weights(self, fold: PreparedFold, solution: FoldSolution, modalities: Sequence[Modality]) -> Floats:
         """(B, P) weights of the ridge members together, on the features after their operations."""
         ridge, maps = self.whole.ridge, []
         assert solution.member_duals is not None and solution.parcel_gains is not None
         starts = np.cumsum([0, *(len(one.parcellation.sizes) for one in ridge.kernels)])
-        for index, (kernels, mixture) in enumerate(zip(ridge.kernels, ridge.mixtures, strict=True)):
-            rows = solution.member_duals @ mixture[: ridge.n] * np.sqrt(self.scales[index])
+        for index, kernels in enumerate(ridge.kernels):
+            features, operations = modalities[index].features, fold.feature_operations[index]
+            rows = np.zeros((*solution.member_duals.shape[:2], features.n_samples))
+            rows[..., fold.train] = fold.adjoint(index, solution.member_duals) * fold.scales[index]
             scaled, *smoothed = rows[:, : -len(FOCAL_RIDGES)].swapaxes(0, 1)
             both = np.stack([scaled, rows[:, -len(FOCAL_RIDGES) :].sum(axis=1)])
-            features, operations = modalities[index].features, self.feature_operations[index]
             blocks = (operations.transform(features.read(block))[0] for block in range(len(features.blocks)))
             plain = np.concatenate([both @ values for values in blocks], axis=2)
             parcels = starts[index] + kernels.parcellation.of_feature
@@ -205,6 +182,31 @@ class AdaptiveFold:
                 total += own @ kernels.means[name] @ smoother
             maps.append(total)
         return np.hstack(maps)
+
+
+def _parcel_ridge(fold: PreparedFold, combine: Callable[[Floats], Floats], n: int) -> ParcelRidge:
+    """That of some combinations of the fold's rows, of which the first n train."""
+    kind = PrimalRidge if fold.parcels[0].values.size else DualRidge
+    return kind(
+        fold.parcels, lambda at, samples: combine(fold.mix(at, samples)) * np.sqrt(fold.scales[at]), n
+    )
+
+
+def _inner_members(fold: PreparedFold, train: Ints, test: Ints) -> Members | None:
+    """Those of some of the fold's training rows, with the confounds removed again. None if nothing varies."""
+    gram, rows = fold.gram, np.concatenate([train, test])
+    design, to_slopes = gram.design[rows], np.linalg.pinv(gram.design[train], 1e-10)
+
+    def remove(values: Floats) -> Floats:
+        return values[rows] - design @ (to_slopes @ values[train])
+
+    kernel, cross = split_kernel(map_samples(gram.kernel, remove), len(train))
+    if len(train) <= 2 or kernel.trace() <= 1e-6 * gram.scale:
+        return None
+    groups = None if gram.groups is None else gram.groups[train]
+    confounds = None if gram.confounds is None else gram.confounds[train] - gram.confounds[train].mean(axis=0)
+    own = Gram(kernel, gram.n_features, groups, confounds=confounds)
+    return Members(own, cross, _parcel_ridge(fold, remove, len(train)))
 
 
 def _centred(targets: Floats, weights: Floats | None) -> Floats:

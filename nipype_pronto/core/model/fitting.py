@@ -152,7 +152,7 @@ class TrainingProblem:
         """The solutions of the leading targets, in terms of the raw samples."""
         adapted: Floats = np.empty((len(solution.dual), 0))
         if solution.member_duals is not None:
-            adapted = self._adaptive.weights(solution, self.analysis.modalities)
+            adapted = self._adaptive.weights(self.fold, solution, self.analysis.modalities)
         return DualModels.from_solution(self.analysis, self.fold, solution, self.targets, adapted)
 
     def spread(self, machine: Machine) -> Spread | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nipype_pronto.core.analysis import Analysis
-from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.data.blocks import BlockResults
 from nipype_pronto.core.data.design_matrix import DesignCoding
 from nipype_pronto.core.machines import Spread
@@ -39,14 +39,21 @@ class Stage:
         """The weights on the features that come out of the steps."""
         return self.weights / np.where(self.factors > 0, self.factors, np.inf).astype(np.float64)
 
-    def project(self, values: Floats, design: Floats) -> Floats:
-        """(t, C + 1 + r) terms that add up over modalities: decision values, squared length, directions."""
-        values = (values - self.mean) * self.factors
+    def project(self, values: Floats, design: Floats, site: Ints | None = None) -> Floats:
+        """(t, C + 1 + r) terms that add up over modalities: decision values, squared length, directions.
+
+        `site`, (t,), indexes `sites`, which `SiteMaps.with_new_sites` must have completed.
+        """
+        values, subtracted = values - self.mean, design[:, : self.offsets.shape[1]] @ self.offsets.T
+        if self.sites and site is not None:
+            values = (values - self.sites.means[site]) * self.sites.factors[site]
+            subtracted = subtracted + self.sites.offsets[site]
+        values = values * self.factors
         for name, maps in self.steps.items():
             values = KERNEL_OPERATIONS[name].transform(values, maps, design)
         lengths = np.einsum("ij,ij->i", values, values)[:, None]
         along = values.astype(self.directions.dtype) @ self.directions.T
-        decisions = values @ self.inner_weights.T - design[:, : self.offsets.shape[1]] @ self.offsets.T
+        decisions = values @ self.inner_weights.T - subtracted
         return np.hstack([decisions, self.scale * lengths, self.scale * along])
 
     def simplified(self, n_columns: int) -> "Stage":

@@ -70,7 +70,6 @@ class PreparedFold:
     """(n + t, 1 + k): a constant and the confounds, training rows first."""
     parcels: list[ParcelKernels]
     """For each modality, if the model adapts."""
-    n_samples: int
 
     @property
     def parts(self) -> Sequence[Kernel] | Floats:
@@ -96,12 +95,12 @@ class PreparedFold:
             dual = operations[name].adjoint(dual)
         return dual
 
-    def mixture(self, modality: int) -> Floats:
-        """(n + t, N): the training and test rows after the kernel operations, from the samples before."""
-        mixture: Floats = np.eye(self.n_samples)[np.concatenate([self.train, self.test])]
+    def mix(self, modality: int, samples: Floats) -> Floats:
+        """(n + t, k): the training and test rows of (N, k) samples, after a modality's kernel operations."""
+        mixed = samples[np.concatenate([self.train, self.test])]
         for operation in self.operations[modality].values():
-            mixture = operation.mix(mixture)
-        return mixture
+            mixed = operation.mix(mixed)
+        return mixed
 
 
 def corrects_region_sizes(analysis: Analysis) -> bool:
@@ -159,7 +158,6 @@ def prepare_fold(analysis: Analysis, train: Ints, test: Ints, target: Floats) ->
         coding,
         design,
         parcels,
-        len(samples),
     )
 
 

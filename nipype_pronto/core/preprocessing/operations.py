@@ -165,8 +165,8 @@ class KernelOperation(Operation):
         """Turn (..., n) coefficients on the samples that come out into those on the samples that go in."""
 
     @abstractmethod
-    def mix(self, mixture: Floats) -> Floats:
-        """Its output's rows as (n + t, N) combinations of the raw samples, given its input's."""
+    def mix(self, values: Floats) -> Floats:
+        """The same combinations of the training and test rows that it makes, of any (n + t, k) array."""
 
     @staticmethod
     @abstractmethod
@@ -202,8 +202,8 @@ class Remove(KernelOperation):
     def adjoint(self, dual: Floats) -> Floats:
         return dual - (dual @ self.design) @ self.rows
 
-    def mix(self, mixture: Floats) -> Floats:
-        return mixture - self.whole_design @ (self.rows @ mixture[: len(self.design)])
+    def mix(self, values: Floats) -> Floats:
+        return values - self.whole_design @ (self.rows @ values[: len(self.design)])
 
     @staticmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:
@@ -229,8 +229,8 @@ class Normalise(KernelOperation):
     def adjoint(self, dual: Floats) -> Floats:
         return dual * self.factors
 
-    def mix(self, mixture: Floats) -> Floats:
-        return mixture * self.all_factors[:, None]
+    def mix(self, values: Floats) -> Floats:
+        return values * self.all_factors[:, None]
 
     @staticmethod
     def transform(values: Floats, maps: Floats, design: Floats) -> Floats:

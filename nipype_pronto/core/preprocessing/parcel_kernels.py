@@ -83,13 +83,12 @@ class ParcelKernels:
         keep_values: bool,
     ) -> None:
         features, n = modality.features, modality.features.n_samples
-        self.parcellation, self.upper = parcellation, np.triu_indices(n)
+        side = 0 if keep_values else n
+        self.parcellation, self.upper = parcellation, np.triu_indices(side)
         self.means = {name: np.zeros((n, one.shape[0])) for name, one in parcellation.smoothers.items()}
         # Only the upper triangles are kept, which halves the memory and every product.
-        self.packed = np.zeros(
-            (0 if keep_values else len(parcellation.sizes), len(self.upper[0])), np.float32
-        )
-        self.places = np.empty((n, n), np.intp)
+        self.packed = np.zeros((len(parcellation.sizes), len(self.upper[0])), np.float32)
+        self.places = np.empty((side, side), np.intp)
         self.places[self.upper] = self.places.T[self.upper] = np.arange(len(self.upper[0]))
         self.twice = np.where(np.equal(*self.upper), 1, 2).astype(np.float32)
         kept: list[Floats] = [np.empty((n, 0))]

@@ -9,6 +9,9 @@ from nipype_pronto.core.arrays import Bools, Ints
 from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.study.cells import ReadingLog, Table, encode, listing, recode
 
+ROWS_MEET, NOT_CHOSEN = "rows meet", "not chosen by --where"
+"""In the note on --where, and as a row's reason for being left out. A group drops its members'."""
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -97,8 +100,8 @@ def choose_rows(
     if not kept.any():
         raise InputError(f"No row of {table.name} meets all of {asked}.")
     if where:
-        log.notes.append(f"{kept.sum()} of {len(table)} rows meet {asked}.")
-    reasons = dict.fromkeys(np.flatnonzero(~kept).tolist(), "not chosen by --where")
+        log.notes.append(f"{kept.sum()} of {len(table)} {ROWS_MEET} {asked}.")
+    reasons = dict.fromkeys(np.flatnonzero(~kept).tolist(), NOT_CHOSEN)
     if train_on is None:
         return RowChoice(np.flatnonzero(kept), np.empty(0, np.intp), reasons)
 

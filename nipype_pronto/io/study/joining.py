@@ -14,7 +14,7 @@ from nipype_pronto.errors import InputError, raise_problems
 from nipype_pronto.io.study.cells import Origin, Table, label_key, listing, name_key
 from nipype_pronto.io.study.grouping import PARTICIPANT_COLUMNS, RUN_COLUMNS, SESSION_COLUMNS, file_ids
 from nipype_pronto.io.study.scan_names import ScanName, freesurfer_column, parse_scan_name, with_participants
-from nipype_pronto.io.study.sources import split_variable
+from nipype_pronto.io.study.sources import split_frame, split_variable
 from nipype_pronto.io.study.tables import read_table
 from nipype_pronto.settings import TableSettings
 
@@ -230,7 +230,7 @@ def _merged(alike: Sequence[_Column]) -> _Column | None:
 
 def _as_seen_from(folder: Path, cell: str, own_folder: Path) -> str:
     """The cell, as a whole path if it would name another file in that folder than beside its own table."""
-    name = split_variable(cell.partition(",")[0])[0]  # As in SPM's file.nii,1.
+    name = split_variable(split_frame(cell)[0])[0]
     # Unlike Path.is_file, this does not fail on a text that is too long for a name.
     is_path = folder != own_folder and any(map(isfile, (folder / name, own_folder / name)))
     return str(own_folder.absolute() / cell) if is_path else cell

@@ -13,7 +13,7 @@ from nipype_pronto.errors import InputError
 from nipype_pronto.io.study.cells import ReadingLog, Table, listing
 from nipype_pronto.io.study.covariates import unique_name
 from nipype_pronto.io.study.hemispheres import HEMI, hemisphere_paths
-from nipype_pronto.io.study.sources import split_variable
+from nipype_pronto.io.study.sources import split_frame, split_variable
 
 Paths = tuple[str, ...]
 """One file, or the left and the right hemisphere's. Empty where they were not found."""
@@ -21,7 +21,6 @@ PathPattern = tuple[str | int, ...]
 """The pieces of a path: text, and columns whose cells are filled in. With no column, it is one file."""
 
 _BRACES = re.compile(r"\{([^{}]*)\}")
-_SPM_FRAME = re.compile(r"(.+\.(?:nii|img|hdr|gii|mgh|mgz)(?:\.gz)?), *([1-9][0-9]{0,8})", re.IGNORECASE)
 _AFNI_SUB_BRICK = re.compile(r".+\.nii(\.gz)?'?\[[^/]+\]'?", re.IGNORECASE)
 _WILDCARD = "\0"
 """Stands for a pattern's `*`, so that one in a cell stays a plain character."""
@@ -118,8 +117,7 @@ def locate_volumes(
     located: list[Located] = []
     for row in range(len(table) if per_row else 1):
         text = "".join(piece if isinstance(piece, str) else table.cells[piece][row] for piece in pattern)
-        frame = _SPM_FRAME.fullmatch(text)
-        text, volume = (frame[1], int(frame[2]) - 1) if frame else (text, None)
+        text, volume = split_frame(text)
         text, variable = split_variable(text)
         try:
             if _AFNI_SUB_BRICK.fullmatch(text):

@@ -7,6 +7,13 @@ from zlib import crc32
 from nipype_pronto.core.arrays import Floats
 
 _MATLAB_VARIABLE = re.compile(r"(.+\.mat):([^/\\]+)", re.IGNORECASE)
+_SPM_FRAME = re.compile(r"(.+\.(?:nii|img|hdr|gii|mgh|mgz)(?:\.gz)?), *([1-9][0-9]{0,8})", re.IGNORECASE)
+
+
+def split_frame(text: str) -> tuple[str, int | None]:
+    """The file, and the volume counted from 0, of SPM's `file.nii,1`. Any other text is a file alone."""
+    frame = _SPM_FRAME.fullmatch(text)
+    return (frame[1], int(frame[2]) - 1) if frame else (text, None)
 
 
 def split_variable(address: str) -> tuple[str, str | None]:

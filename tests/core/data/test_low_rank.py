@@ -124,7 +124,14 @@ def test_weights_are_those_of_scikit_learn(settings, peer):
 
 @pytest.mark.parametrize(
     ("machine", "variant"),
-    [("ridge", "groups"), ("krr", "harmonise"), ("gpr", "modalities"), ("gpc", "scale"), ("svm", "plain")],
+    [
+        ("ridge", "groups"),
+        ("krr", "harmonise"),
+        ("gpr", "modalities"),
+        ("gpc", "scale"),
+        ("svm", "plain"),
+        ("ridge", "adapt"),
+    ],
 )
 def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
     monkeypatch.setattr("nipype_pronto.core.arrays.VALUES_AT_ONCE", 2**16)

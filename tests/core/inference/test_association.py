@@ -118,9 +118,22 @@ def test_both_references_equal_their_definitions():
     )
 
 
-def test_it_is_withheld_for_means_of_unequally_many_binary_maps():
+@pytest.mark.parametrize(
+    ("kind", "of_first_class", "withheld"),
+    [("binary", 1, True), ("lognormal", 1, True), ("normal", 1, False), ("lognormal", 2, False)],
+)
+def test_it_is_withheld_for_skewed_means_whose_sizes_go_with_the_label(kind, of_first_class, withheld):
     """It would have a finding in 11% of such studies."""
-    X, person = np.random.default_rng(7).random((48, 50)) < 0.15, np.arange(48) // 4
-    samples = samples_of(np.arange(48) % 4 == 0, participants=person, groups=person)
-    found = infer(analysis_of(X + 0.0, samples, average="participant"), 19)
-    assert "p" in found.maps and "association_p" not in found.maps and "withheld" in " ".join(found.notes)
+    noise, person = np.random.default_rng(7).normal(size=(96, 200)), np.arange(96) // 4
+    X = {"binary": (noise > 1) + 0.0, "lognormal": np.exp(noise), "normal": noise}[kind]
+    samples = samples_of(np.arange(96) % 4 < of_first_class, participants=person, groups=person)
+    found = infer(analysis_of(X, samples, average="participant"), 19)
+    assert "p" in found.maps
+    assert ("association_p" not in found.maps) == ("withheld" in " ".join(found.notes)) == withheld
+
+
+def test_it_is_kept_where_both_groups_have_the_same_mix_of_sizes():
+    person = np.repeat(np.arange(24), np.arange(24) // 2 % 3 + 1)
+    X = np.random.default_rng(7).lognormal(size=(len(person), 50))
+    samples = samples_of(person % 2, participants=person, groups=person)
+    assert "association_p" in infer(analysis_of(X, samples, average="participant"), 19).maps
