@@ -79,7 +79,7 @@ def main(arguments: Namespace) -> None:
     largest = max((study.samples for study in studies), key=len)
     if warning := warn_of_long_run(largest, size, options, _cores(arguments, len(studies)), len(studies)):
         print(warning, file=sys.stderr)
-    del studies, largest  # Their ids keep the memory of a large table's cells from being given back.
+    del studies, largest  # They hold the features of a table.
     earlier = file_version(arguments.out / COMPLETE_MARK)
     with announcing_kept(arguments.out), progress_display() as watcher:
         run_workflow(

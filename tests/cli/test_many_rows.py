@@ -40,7 +40,7 @@ def test_a_run_and_its_predictions_are_those_of_the_kernel(target, machine, tmp_
 
 @pytest.mark.parametrize(
     ("options", "factored"),
-    [({}, True), ({"machine": "rvr"}, False), ({"adapt": True}, False), ({"mkl": 1.0}, False)],
+    [({}, True), ({"machine": "rvr"}, True), ({"adapt": True}, True), ({"mkl": 1.0}, False)],
 )
 def test_memory_is_estimated_for_the_route_that_is_taken(options, factored, tmp_path):
     given = {

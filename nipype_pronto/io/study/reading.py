@@ -248,7 +248,8 @@ def _identify(chosen: Selection, roles: Roles, log: ReadingLog) -> tuple[str, tu
     """The header for the ids, the ids, and the participants."""
     table = chosen.table
     if roles.participant is not None:
-        ids = table.cells[roles.participant]
+        # Copies, since a cell from each row would keep all the memory of a large table in use.
+        ids = tuple(np.array(table.cells[roles.participant]).tolist())
         return table.header[roles.participant], ids, grouping.participant_codes(ids)
     for modality in chosen.images:
         if pattern_columns(roles.images[modality.name]) and all(source.paths for source in modality.sources):

@@ -131,6 +131,7 @@ def test_weights_are_those_of_scikit_learn(settings, peer):
         ("gpc", "scale"),
         ("svm", "plain"),
         ("ridge", "adapt"),
+        ("rvr", "plain"),
     ],
 )
 def test_no_square_matrix_is_formed(machine, variant, monkeypatch):
