@@ -249,7 +249,7 @@ def _identify(chosen: Selection, roles: Roles, log: ReadingLog) -> tuple[str, tu
     table = chosen.table
     if roles.participant is not None:
         # Copies, since a cell from each row would keep all the memory of a large table in use.
-        ids = tuple(np.array(table.cells[roles.participant]).tolist())
+        ids = tuple(map("".join, table.cells[roles.participant]))
         return table.header[roles.participant], ids, grouping.participant_codes(ids)
     for modality in chosen.images:
         if pattern_columns(roles.images[modality.name]) and all(source.paths for source in modality.sources):
