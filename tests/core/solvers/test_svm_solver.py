@@ -68,7 +68,7 @@ def test_the_three_methods_agree(make_gram):
     exact, _, certified = semismooth_newton.solve(kernel, problems, np.zeros(targets.shape), 1.0)
     cost = np.full(10, 10)
     state, penalty, _ = admm.iterate(kernel, problems, 0.1, cost, None, admm.Stage(np.float64, 0, 128, 3))
-    early = admm.iterate(kernel, problems, 0.1, cost, None, admm.Stage(np.float32, 0, 16, 0))[0]
+    early = admm.iterate(kernel, problems, 0.1, cost, None, admm.Stage(np.float32, 0, 18, 0))[0]
     finished, _, also_certified = active_set.solve(kernel, problems, early, penalty)
     assert also_certified.all()
     np.testing.assert_allclose(kernel.times(finished), kernel.times(exact), atol=1e-3)

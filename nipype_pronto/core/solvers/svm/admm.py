@@ -1,6 +1,7 @@
 """The alternating direction method of multipliers (ADMM; Boyd et al. 2011), on many rows at once.
 
-A step is one matrix product and a projection. Steps are over-relaxed, and extrapolated after each round.
+A step is one matrix product and a projection. Steps are Peaceman and Rachford's, which go twice as far as
+ADMM's own. The last of each round is halved, which stops them oscillating, and the round is extrapolated.
 """
 
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from nipype_pronto.core.solvers.linalg import root_mean_square, row_dot
 from nipype_pronto.core.solvers.svm.dual_problem import DualProblems, shrink
 from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel
 
-RELAXATION = 1.5
-STEPS_PER_ROUND = 4
+SHORT_ROUND, LONG_ROUND = 3, 6
 MOST_EXTRAPOLATION = 3
-STEPS_PER_COUNT = 8
+PROJECTION_COST = 150
+"""The rest of a step takes as long, for each sample, as so many multiplications in its product."""
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,23 @@ class Stage:
 
     dtype: type[np.floating]
     tolerance: float
-    """The change in a row's gradient per step at which it has converged, for a relative cost of 1 or more."""
+    """The error in a row's gradient at which it has converged, for a relative cost of 1 or more."""
     least_steps: int
     """Before a row that has not converged is left to a method that solves for its free coefficients."""
     solves: int
     """It is given further steps, for about the time that so many of those solves would take."""
+    few_changes: int = 0
+    """It forgoes `least_steps` once a round frees or bounds fewer coefficients than this."""
 
 
-def base_penalty_for(cost: Floats) -> Floats:
-    """(B,) parts of ADMM's penalty ρ that depend on C. They are powers of 2, so that rows share them."""
-    return np.exp2(np.round(np.log2(np.clip(np.minimum(0.7 / cost, 3.5 / cost**0.25), 1e-6, 32))))
+def base_penalty_for(cost: Floats, balance: Floats | float) -> Floats:
+    """(B,) parts of ADMM's penalty ρ that depend on C. They are powers of 2, so that rows share them.
+
+    `balance` is the smaller class's weight over the larger's. The lower it is, the more samples stay near the
+    margin, and those converge faster under a small ρ.
+    """
+    penalty = np.minimum(0.8 * np.maximum(balance, 0.25) / cost, 3.5 / cost**0.25)
+    return np.exp2(np.round(np.log2(np.clip(penalty, 1e-6, 32))))
 
 
 def iterate(
@@ -60,32 +68,33 @@ def iterate(
     point = offset / 2 if state is None else state.astype(dtype)
     tolerance = np.maximum(tolerance, 4 * np.finfo(dtype).eps * root_mean_square(point * penalty))
     states, converged = np.empty(point.shape), np.zeros(len(point), bool)
-    rows = np.arange(len(point))
+    rows, free = np.arange(len(point)), np.zeros(point.shape, bool)
     last_end = last_move = None
-    steps = 0
+    # Where the kernel rather than C sets the penalties, the margin is hard and few steps are needed.
+    steps, length = 0, SHORT_ROUND if penalties.mean() > 4 * base_penalty else LONG_ROUND
+    step_cost = kernel.product_cost + PROJECTION_COST * len(penalty)
     while True:
         start = point
-        for _ in range(STEPS_PER_ROUND):
+        for _ in range(length):
             before = point
             reflected = shrink(before, lower, upper, tube)
             reflected += reflected
             reflected -= before
             point = reflect(reflected)
             point += offset
-            point -= before
-            point *= RELAXATION / 2
-            point += before
-        steps += STEPS_PER_ROUND
-        leaving = settled = root_mean_square((point - before) * penalty) <= tolerance
-        if steps >= stage.least_steps and steps % STEPS_PER_COUNT == 0:
-            dual = shrink(point, lower, upper, tube)
-            free = np.count_nonzero((dual > lower) & (dual < upper) & (dual != 0), axis=1)
-            further = stage.solves * kernel.solving_cost(free) // kernel.product_cost
-            leaving = settled | (steps >= stage.least_steps + further)
+        point += before
+        point /= 2
+        steps += length
+        end, move = point, (point - start) * penalty
+        settled = _error_left(move, last_move, length) <= tolerance
+        dual = shrink(point, lower, upper, tube)
+        was_free, free = free, (dual > lower) & (dual < upper) & (dual != 0)
+        steady = np.count_nonzero(free != was_free, axis=1) < stage.few_changes
+        further = stage.solves * kernel.solving_cost(np.count_nonzero(free, axis=1)) / step_cost
+        leaving = settled | (steps >= np.where(steady, 0, stage.least_steps) + further)
         states[rows[leaving]], converged[rows[settled]] = point[leaving], True
         if leaving.all():
             return states, penalties, converged
-        end, move = point, (point - start) * penalty
         if last_end is not None and last_move is not None:
             point = end + _extrapolation(move, last_move) * (end - last_end)
         last_end, last_move = end, move
@@ -93,7 +102,15 @@ def iterate(
             kept = np.flatnonzero(~leaving)
             rows, tolerance, point, offset = rows[kept], tolerance[kept], point[kept], offset[kept]
             lower, upper, last_end, last_move = lower[kept], upper[kept], end[kept], move[kept]
-            tube = None if tube is None else tube[kept]
+            free, tube = free[kept], None if tube is None else tube[kept]
+
+
+def _error_left(move: Floats, last_move: Floats | None, steps: int) -> Floats:
+    """(B,) sizes of one of a round's steps, or of the whole next round if the moves shrink faster than that."""
+    size = root_mean_square(move)
+    if last_move is None:
+        return size / steps
+    return size * np.minimum(size / (root_mean_square(last_move) + np.finfo(move.dtype).tiny), 1 / steps)
 
 
 def _extrapolation(move: Floats, last_move: Floats) -> Floats:

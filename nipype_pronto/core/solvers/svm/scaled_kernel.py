@@ -1,7 +1,8 @@
 """A kernel in the solver's units, with the factorisations that all rows share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,6 +15,8 @@ NOISE = 1e-7
 """The relative error of a kernel's entries."""
 MOST_NOISE = 0.1
 """The share of the margin, or of the target's SD, that rounding may add to a decision value."""
+GATHERING = 500
+"""Gathering and copying an entry of a small system takes as long as so many multiplications in a product."""
 RIDGE_SHARE = 0.05
 SYSTEM_ENTRIES = 1 << 17
 
@@ -56,7 +59,7 @@ class ScaledKernel(ABC):
 
     def solving_cost(self, counts: Ints) -> Floats:
         """About the multiplications in `solve_free`, for rows with so many free samples."""
-        return counts**3.0
+        return counts**2.0 * (counts + GATHERING)
 
     def solve_free(
         self, free: Bools, damping: Floats, residual: Floats, excess: Floats
@@ -65,27 +68,19 @@ class ScaledKernel(ABC):
 
         `free`, `residual` and x are (B, n), and the others (B, 1). With nothing free, β has no meaning.
         """
-        change, bias = np.zeros(free.shape), np.empty((len(free), 1))
-        counts = np.count_nonzero(free, axis=1)
-        waiting = np.argsort(-counts)
-        while waiting.size:
-            # Rows are stacked with those of like size, and padded to the largest.
-            size = counts[waiting[0]]
-            rows, waiting = np.split(waiting, [max(SYSTEM_ENTRIES // (size + 1) ** 2, 1)])
-            real = np.arange(size) < counts[rows, None]
-            samples = np.zeros(real.shape, np.intp)
-            samples[real] = np.flatnonzero(free[rows]) % free.shape[1]
+        change, bias = np.zeros(free.shape), np.zeros((len(free), 1))
+        for rows, samples in stacks(free):
+            size = samples.shape[1]
+            # The system is in the kernel's own units, which saves a pass over it.
             system = np.empty((len(rows), size + 1, size + 1))
-            np.multiply(self.blocks(samples), 1 / self.scale, out=system[:, :size, :size])
-            system[:, :size, size] = system[:, size, :size] = 1
-            system[:, :size][~real] = system.mT[:, :size][~real] = 0
-            diagonals(system)[:, :size] += damping[rows]
-            system[:, size, size] = counts[rows] == 0
-            sides = np.hstack([residual[rows[:, None], samples] * real, excess[rows]])
+            system[:, :size, :size] = self.blocks(samples)
+            system[:, size] = system[:, :, size] = self.scale
+            diagonals(system)[:] += damping[rows] * self.scale
+            system[:, size, size] = 0
+            sides = np.hstack([residual[rows[:, None], samples], excess[rows]]) * self.scale
             # The system is symmetric, and LAPACK takes its transpose faster.
             solution = np.linalg.solve(system.mT, sides[:, :, None])[:, :, 0]
-            change[np.repeat(rows, counts[rows]), samples[real]] = solution[:, :size][real]
-            bias[rows] = solution[:, size:]
+            change[rows[:, None], samples], bias[rows] = solution[:, :size], solution[:, size:]
         return change, bias
 
 
@@ -96,6 +91,8 @@ class FullKernel(ScaledKernel):
         self.matrix, self.product_cost = np.ascontiguousarray(matrix), matrix.size
         super().__init__(self.matrix, scale, rank)
         self._distances: Floats | None = None
+        self._inverted = False
+        self._interpolation: Floats | None = None
         self._denoised: FullKernel | None = None
         self._splitting: tuple[float, Floats, Floats] | None = None
 
@@ -109,15 +106,20 @@ class FullKernel(ScaledKernel):
             if self._distances is None:
                 self._distances = self._span_distances()
             penalty = self._distances + base_penalty
-            root = invert_lower(self._cholesky(penalty))
-            operator = root.T @ root
-            sums = operator.sum(axis=0)
-            operator -= np.outer(sums, sums / sums.sum(), out=root)
+            operator = self._inverse(penalty)
             operator *= 2 * penalty[:, None]
             diagonals(operator)[:] -= 1
             self._splitting = base_penalty, penalty, operator
         reflection: Floats = self._splitting[2].astype(dtype, copy=False)
         return self._splitting[1], lambda rows: rows @ reflection
+
+    def interpolation(self) -> Floats | None:
+        """The matrix that takes targets y to the a with Ka + b = y and Σa = 0, or None if K is singular."""
+        if not self._inverted:
+            self._inverted = True
+            with suppress(np.linalg.LinAlgError):
+                self._interpolation = self._inverse(0)
+        return self._interpolation
 
     def denoised(self) -> "FullKernel":
         """Rounding is judged by the most negative eigenvalue."""
@@ -140,17 +142,27 @@ class FullKernel(ScaledKernel):
     def _span_distances(self) -> Floats:
         """(n,) squared distances of each sample from the span of the others: 1 / diag(K⁻¹)."""
         jitter = 20 * NOISE * np.sqrt(len(self.matrix))
-        typical = np.median(np.diag(self._cholesky(jitter))) ** 2
+        # A pivot is a sample's squared distance from the span of those before it.
+        pivots = np.diag(self._cholesky(jitter, len(self.matrix) // 2 + 1)) ** 2
+        typical = np.median(pivots[len(pivots) * 3 // 4 :])
         # The ridge keeps a few null directions, from confounds or duplicates, from setting the scale.
-        root = invert_lower(self._cholesky(jitter + RIDGE_SHARE * typical))
-        return 1 / np.einsum("ij,ij->j", root, root)
+        root = invert_lower(self._cholesky(jitter + RIDGE_SHARE * typical).astype(np.float32))
+        return 1 / np.einsum("ij,ij->j", root, root).astype(float)
 
-    def _cholesky(self, diagonal: Floats | float) -> Floats:
-        shifted = self.matrix / self.scale
+    def _inverse(self, diagonal: Floats | float) -> Floats:
+        """The inverse of K plus a diagonal, among vectors that sum to 0."""
+        root = invert_lower(self._cholesky(diagonal))
+        inverse = root.T @ root
+        sums = inverse.sum(axis=0)
+        inverse -= np.outer(sums, sums / sums.sum(), out=root)
+        return inverse
+
+    def _cholesky(self, diagonal: Floats | float, size: int | None = None) -> Floats:
+        shifted = self.matrix[:size, :size] / self.scale
         # A constant changes nothing where Σa = 0, and fills the null direction that centring leaves.
         shifted += 1
         shifted[np.diag_indices_from(shifted)] += diagonal
-        return np.linalg.cholesky(shifted)
+        return np.linalg.cholesky(shifted.T)
 
 
 class FactoredKernel(ScaledKernel):
@@ -189,7 +201,7 @@ class FactoredKernel(ScaledKernel):
         return chosen @ chosen.mT
 
     def solving_cost(self, counts: Ints) -> Floats:
-        return counts * np.minimum(counts, 2 * self.rank) ** 2.0
+        return (counts + GATHERING) * np.minimum(counts, 2 * self.rank) ** 2.0
 
     def solve_free(
         self, free: Bools, damping: Floats, residual: Floats, excess: Floats
@@ -210,6 +222,16 @@ class FactoredKernel(ScaledKernel):
             change[row, free[row]] = unexplained - unexplained.mean() + total / len(chosen)
             bias[row] = level - mean @ weights - damping[row] * total / len(chosen)
         return change, bias
+
+
+def stacks(chosen: Bools) -> Iterator[tuple[Ints, Ints]]:
+    """Yield b rows that have chosen the same number k > 0 of samples, and those (b, k) samples."""
+    counts = np.count_nonzero(chosen, axis=1)
+    for size in np.unique(counts[counts > 0]):
+        alike, most = np.flatnonzero(counts == size), max(SYSTEM_ENTRIES // size**2, 1)
+        samples = np.flatnonzero(chosen[alike]).reshape(-1, size) % chosen.shape[1]
+        for first in range(0, len(alike), most):
+            yield alike[first : first + most], samples[first : first + most]
 
 
 def scaled_kernel(kernel: Kernel, scale: float, n_features: int) -> ScaledKernel:

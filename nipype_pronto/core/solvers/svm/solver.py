@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Solution
-from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton, working_set
+from nipype_pronto.core.solvers.svm import active_set, admm, least_squares, semismooth_newton, working_set
 from nipype_pronto.core.solvers.svm.dual_problem import TOLERANCE, DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel, scaled_kernel
 from nipype_pronto.errors import ConvergenceError
@@ -31,7 +31,8 @@ def solve_dual(
     unit = np.ones(count) if epsilon is None else target_units(targets)
     relative_cost = cost * kernel.scale / unit
     typical_cost = relative_cost if weights is None else relative_cost * weights.mean(axis=1)
-    base_penalty = admm.base_penalty_for(typical_cost)
+    crowded = epsilon is None and kernel.rank < n
+    base_penalty = admm.base_penalty_for(typical_cost, _class_balance(targets, weights) if crowded else 1)
     dual, intercept = np.empty((count, n)), np.empty(count)
     for level in sorted(set(base_penalty.tolist())):
         alike = np.flatnonzero(base_penalty == level)
@@ -76,6 +77,12 @@ def target_units(targets: Floats) -> Floats:
     return np.where(np.ptp(targets, axis=1) > 0, targets.std(axis=1, dtype=float), 1.0)
 
 
+def _class_balance(labels: Floats, weights: Floats | None) -> Floats:
+    """(B,): the total weight of the smaller class over that of the larger."""
+    excess = np.abs(np.average(labels, axis=1, weights=weights))
+    return (1 - excess) / (1 + excess)
+
+
 def _solve(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats]:
@@ -105,9 +112,8 @@ def _try_each_method(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats, Bools]:
     """ADMM in stages, after each of which small systems finish what they can. Then Newton for the rest."""
-    dual, intercept = np.empty(problems.targets.shape), np.empty(len(cost))
-    state = np.empty(dual.shape)
-    certified, converged = np.zeros((2, len(cost)), bool)
+    dual, intercept, certified = least_squares.solve(kernel, problems, cost)
+    state, converged = np.empty(dual.shape), np.zeros(len(cost), bool)
     finish = working_set.solve if working_set.suits(kernel) else active_set.solve
     for number, stage in enumerate(_stages(kernel)):
         # Double precision is for the rows that converged in single precision, but not closely enough.
@@ -135,9 +141,9 @@ def _try_each_method(
 def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
     """The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones."""
     most = working_set.ADMM_STEPS if working_set.suits(kernel) else 128
-    first = min(max(2 * len(kernel.kernel) // kernel.rank, 28), most)
+    first = min(max(2 * len(kernel.kernel) // kernel.rank, 48), most)
     return [
-        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1),
+        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1, few_changes=3),
         admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
         admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3),
     ]
