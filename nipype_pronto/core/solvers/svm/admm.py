@@ -30,8 +30,8 @@ class Stage:
     """Before a row that has not converged is left to a method that solves for its free coefficients."""
     solves: int
     """It is given further steps, for about the time that so many of those solves would take."""
-    few_changes: int = 0
-    """It forgoes `least_steps` once a round frees or bounds fewer coefficients than this."""
+    steady_share: float = 0
+    """It forgoes `least_steps` once a round frees or bounds fewer coefficients than this share of the free."""
 
 
 def base_penalty_for(cost: Floats, balance: Floats | float) -> Floats:
@@ -71,7 +71,7 @@ def iterate(
     rows, free = np.arange(len(point)), np.zeros(point.shape, bool)
     last_end = last_move = None
     # Where the kernel rather than C sets the penalties, the margin is hard and few steps are needed.
-    steps, length = 0, SHORT_ROUND if penalties.mean() > 4 * base_penalty else LONG_ROUND
+    steps, length = 0, SHORT_ROUND if penalties.mean() > 3 * base_penalty else LONG_ROUND
     step_cost = kernel.product_cost + PROJECTION_COST * len(penalty)
     while True:
         start = point
@@ -89,8 +89,9 @@ def iterate(
         settled = _error_left(move, last_move, length) <= tolerance
         dual = shrink(point, lower, upper, tube)
         was_free, free = free, (dual > lower) & (dual < upper) & (dual != 0)
-        steady = np.count_nonzero(free != was_free, axis=1) < stage.few_changes
-        further = stage.solves * kernel.solving_cost(np.count_nonzero(free, axis=1)) / step_cost
+        counts, changes = np.count_nonzero(free, axis=1), np.count_nonzero(free != was_free, axis=1)
+        steady = changes < stage.steady_share * counts
+        further = stage.solves * kernel.solving_cost(counts) / step_cost
         leaving = settled | (steps >= np.where(steady, 0, stage.least_steps) + further)
         states[rows[leaving]], converged[rows[settled]] = point[leaving], True
         if leaving.all():

@@ -14,7 +14,7 @@ from nipype_pronto.errors import ConvergenceError
 
 CHUNK_ENTRIES = 1 << 16
 LEAST_CHUNK_ROWS = 256
-SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 100, TOLERANCE / 2000
+SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 300, TOLERANCE / 2000
 
 
 def solve_dual(
@@ -32,7 +32,7 @@ def solve_dual(
     relative_cost = cost * kernel.scale / unit
     typical_cost = relative_cost if weights is None else relative_cost * weights.mean(axis=1)
     crowded = epsilon is None and kernel.rank < n
-    base_penalty = admm.base_penalty_for(typical_cost, _class_balance(targets, weights) if crowded else 1)
+    base_penalty = admm.base_penalty_for(typical_cost, _class_balance(targets, weights) if crowded else 0.8)
     dual, intercept = np.empty((count, n)), np.empty(count)
     for level in sorted(set(base_penalty.tolist())):
         alike = np.flatnonzero(base_penalty == level)
@@ -111,7 +111,7 @@ def _solve(
 def _try_each_method(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """ADMM in stages, after each of which small systems finish what they can. Then Newton for the rest."""
+    """Least squares, then stages of ADMM, after which small systems finish what they can, then Newton."""
     dual, intercept, certified = least_squares.solve(kernel, problems, cost)
     state, converged = np.empty(dual.shape), np.zeros(len(cost), bool)
     finish = working_set.solve if working_set.suits(kernel) else active_set.solve
@@ -139,11 +139,18 @@ def _try_each_method(
 
 
 def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
-    """The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones."""
-    most = working_set.ADMM_STEPS if working_set.suits(kernel) else 128
-    first = min(max(2 * len(kernel.kernel) // kernel.rank, 48), most)
-    return [
-        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1, few_changes=3),
+    """The stages of ADMM that suit a kernel."""
+    n, has_working_sets = len(kernel.kernel), working_set.suits(kernel)
+    # The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones.
+    first = working_set.ADMM_STEPS if has_working_sets else min(max(2 * n // kernel.rank, 48), 128)
+    stages = [
+        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1, steady_share=0.04),
         admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
-        admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3),
     ]
+    # Where a whole class of very many samples is on the margin, Newton's method is quicker than more steps.
+    if not has_working_sets:
+        stages.append(admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3))
+    # Large eigenvalues magnify what is left, and Newton's method on thousands of free samples is slow.
+    if kernel.rank == n:
+        stages.append(admm.Stage(np.float64, DOUBLE_TOLERANCE / 100, 0, solves=1))
+    return stages
