@@ -4,7 +4,14 @@ from support_vectors import assert_matches_libsvm, factored_gram, make_features,
 
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton, working_set
+from nipype_pronto.core.solvers.svm import (
+    active_set,
+    admm,
+    least_squares,
+    semismooth_newton,
+    solver,
+    working_set,
+)
 from nipype_pronto.core.solvers.svm.dual_problem import DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import scaled_kernel
 from nipype_pronto.core.solvers.svm.solver import solve_dual
@@ -74,6 +81,43 @@ def test_the_three_methods_agree(make_gram):
     np.testing.assert_allclose(kernel.times(finished), kernel.times(exact), atol=1e-3)
     assert certified.all()
     np.testing.assert_allclose(kernel.times(problems.shrink(state, penalty)), kernel.times(exact), atol=1e-3)
+
+
+@pytest.mark.parametrize("relative_cost", [0.9, 1.5, 1e4])
+@pytest.mark.parametrize("seed", range(3))
+def test_least_squares_holds_samples_at_either_bound_as_libsvm_does(seed, relative_cost, monkeypatch):
+    monkeypatch.setattr(least_squares, "LEAST_COST", 0)
+    monkeypatch.setattr(least_squares, "MOST_HELD", 1)
+    monkeypatch.setattr(admm, "iterate", None)  # No row may need it.
+    rng = np.random.default_rng(seed)
+    gram, targets = make_gram(rng.normal(size=(80, 200))), with_shuffles(alternating(80), 5, rng)
+    weights = rng.uniform(1, 3, targets.shape)
+    solution = SVM(relative_cost=relative_cost).fit(gram, targets, weights)
+    assert_matches_libsvm(gram, targets, solution, weights, tolerance=2e-6)
+    assert (solution.dual == 0).any()
+    assert np.isclose(np.abs(solution.dual) * gram.scale, relative_cost * weights).any() == (
+        relative_cost < 2
+    )
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
+def test_hard_margins_match_libsvm_on_a_kernel_that_is_nearly_singular(noise):
+    rng = np.random.default_rng(7)
+    features, confound = rng.normal(size=(60, 3000)), rng.normal(size=60)
+    confound -= confound.mean()
+    features -= (1 - noise) * np.outer(confound, confound @ features) / (confound @ confound)
+    gram, targets = make_gram(features), with_shuffles(alternating(60), 9, rng)
+    assert_matches_libsvm(gram, targets, SVM().fit(gram, targets))
+
+
+def test_a_large_kernel_that_double_precision_leaves_short_is_given_more_steps(monkeypatch):
+    monkeypatch.setattr(solver, "SINGLE_TOLERANCE", 1e-2)
+    monkeypatch.setattr(solver, "DOUBLE_TOLERANCE", 5e-7)
+    monkeypatch.setattr(semismooth_newton, "solve", None)  # No row may need it.
+    rng = np.random.default_rng(8)
+    features = rng.normal(size=(200, 300)) / np.arange(1, 301)
+    gram, targets = make_gram(features), with_shuffles(alternating(200), 3, rng)
+    assert_matches_libsvm(gram, targets, SVM(relative_cost=1e4).fit(gram, targets))
 
 
 def test_certificate_accepts_only_the_optimum():
@@ -147,7 +191,7 @@ def test_never_returns_an_uncertified_row(monkeypatch):
 @pytest.mark.parametrize("steps", [4, 48])
 def test_working_sets_give_the_solution_of_all_the_samples(machine, steps, monkeypatch):
     monkeypatch.setattr(working_set, "FEWEST_SAMPLES", 0)
-    monkeypatch.setattr(working_set, "ADMM_STEPS", steps)  # Few steps leave samples on the wrong side.
+    monkeypatch.setattr(working_set, "ADMM_STEPS", (steps, 72))  # Few steps leave samples misplaced.
     finished, solve = [], working_set.solve
     monkeypatch.setattr(working_set, "solve", lambda *given: finished.append(solve(*given)) or finished[-1])
     rng = np.random.default_rng(0)

@@ -31,7 +31,7 @@ class Stage:
     solves: int
     """It is given further steps, for about the time that so many of those solves would take."""
     steady_share: float = 0
-    """It forgoes `least_steps` once a round frees or bounds fewer coefficients than this share of the free."""
+    """It forgoes `least_steps` once a round frees or bounds fewer than this share of the free."""
 
 
 def base_penalty_for(cost: Floats, balance: Floats | float) -> Floats:
@@ -107,7 +107,7 @@ def iterate(
 
 
 def _error_left(move: Floats, last_move: Floats | None, steps: int) -> Floats:
-    """(B,) sizes of one of a round's steps, or of the whole next round if the moves shrink faster than that."""
+    """(B,) sizes of one of a round's steps, or of the whole next round if moves shrink fast enough."""
     size = root_mean_square(move)
     if last_move is None:
         return size / steps

@@ -1,7 +1,7 @@
 """Solving rows in which nearly every sample is on the margin, as under shuffled labels of whole images.
 
-With all of them on it, the SVM is the least-squares fit to the labels (Gaonkar and Davatzikos 2013), which is
-one product. The few coefficients that it puts out of bounds are then held at their bounds, by the primal-dual
+With all of them on it, the SVM is the least-squares fit to the labels, as in Gaonkar's formula, and takes one
+product. The few coefficients that it puts out of bounds are then held at their bounds, by the primal-dual
 active set method. So this is `active_set` the other way round: its systems are in the samples that are held.
 """
 
@@ -15,7 +15,8 @@ from nipype_pronto.core.solvers.svm.scaled_kernel import FullKernel, ScaledKerne
 MOST_SAMPLES = 2500
 """With more, too many are off the margin, and the inverse would be computed in vain."""
 LEAST_COST = 8
-MOST_HELD = 0.08
+"""The relative cost below which many coefficients reach it."""
+MOST_HELD = 0.06
 """The share of the samples beyond which ADMM is quicker."""
 MOST_ITERATIONS = 8
 
@@ -23,7 +24,7 @@ MOST_ITERATIONS = 8
 def solve(kernel: ScaledKernel, problems: DualProblems, cost: Floats) -> tuple[Floats, Floats, Bools]:
     """Coefficients, intercepts, and which rows are certified, given their (B,) relative costs."""
     duals, intercepts = np.zeros(problems.targets.shape), np.zeros(len(cost))
-    certified, n = np.zeros(len(cost), bool), duals.shape[1]
+    certified, n = np.zeros(len(cost), bool), len(kernel.kernel)
     if not isinstance(kernel, FullKernel) or not kernel.rank == n <= MOST_SAMPLES:
         return duals, intercepts, certified
     if problems.epsilon is not None or cost.max() < LEAST_COST or (inverse := kernel.interpolation()) is None:
@@ -52,6 +53,7 @@ def _hold_within_bounds(inverse: Floats, problems: DualProblems) -> Floats:
         for rows, samples in stacks(held & changed[:, None]):
             own = rows[:, None], samples
             excess = shrink(released[own], lower[own], upper[own], None) - unbounded[own]
+            # The Lagrange multipliers of the bounds are added to the held samples' targets.
             block = inverse[samples[:, :, None], samples[:, None, :]]
             multipliers = np.linalg.solve(block, excess[:, :, None]).mT
             released[rows] = unbounded[rows] + (multipliers @ inverse[samples])[:, 0]

@@ -140,16 +140,17 @@ def _try_each_method(
 
 def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
     """The stages of ADMM that suit a kernel."""
-    n, has_working_sets = len(kernel.kernel), working_set.suits(kernel)
+    if working_set.suits(kernel):
+        # Where a whole class is on the margin ADMM can take a thousand steps, and Newton's method a few.
+        return [admm.Stage(np.float32, SINGLE_TOLERANCE, steps, solves=0) for steps in working_set.ADMM_STEPS]
+    n = len(kernel.kernel)
     # The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones.
-    first = working_set.ADMM_STEPS if has_working_sets else min(max(2 * n // kernel.rank, 48), 128)
+    first = min(max(2 * n // kernel.rank, 48), 128)
     stages = [
         admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1, steady_share=0.04),
         admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
+        admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3),
     ]
-    # Where a whole class of very many samples is on the margin, Newton's method is quicker than more steps.
-    if not has_working_sets:
-        stages.append(admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3))
     # Large eigenvalues magnify what is left, and Newton's method on thousands of free samples is slow.
     if kernel.rank == n:
         stages.append(admm.Stage(np.float64, DOUBLE_TOLERANCE / 100, 0, solves=1))

@@ -13,8 +13,8 @@ from nipype_pronto.core.solvers.svm.scaled_kernel import FactoredKernel, ScaledK
 
 FEWEST_SAMPLES = 4000
 """With fewer, solving rows together on all the samples is quicker than solving each on its own set."""
-ADMM_STEPS = 48
-"""After these, the samples that belong elsewhere are nearly always in the set."""
+ADMM_STEPS = (48, 72)
+"""After the first, the samples that belong elsewhere are nearly always in the set. Other rows go on."""
 MOST_ROUNDS = 3
 
 
