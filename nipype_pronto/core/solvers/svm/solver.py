@@ -7,14 +7,14 @@ import numpy as np
 
 from nipype_pronto.core.arrays import Bools, Floats
 from nipype_pronto.core.machines.base import Gram, Solution
-from nipype_pronto.core.solvers.svm import active_set, admm, semismooth_newton, working_set
+from nipype_pronto.core.solvers.svm import active_set, admm, least_squares, semismooth_newton, working_set
 from nipype_pronto.core.solvers.svm.dual_problem import TOLERANCE, DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel, scaled_kernel
 from nipype_pronto.errors import ConvergenceError
 
 CHUNK_ENTRIES = 1 << 16
 LEAST_CHUNK_ROWS = 256
-SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 100, TOLERANCE / 2000
+SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 300, TOLERANCE / 2000
 
 
 def solve_dual(
@@ -31,7 +31,8 @@ def solve_dual(
     unit = np.ones(count) if epsilon is None else target_units(targets)
     relative_cost = cost * kernel.scale / unit
     typical_cost = relative_cost if weights is None else relative_cost * weights.mean(axis=1)
-    base_penalty = admm.base_penalty_for(typical_cost)
+    crowded = epsilon is None and kernel.rank < n
+    base_penalty = admm.base_penalty_for(typical_cost, _class_balance(targets, weights) if crowded else 0.8)
     dual, intercept = np.empty((count, n)), np.empty(count)
     for level in sorted(set(base_penalty.tolist())):
         alike = np.flatnonzero(base_penalty == level)
@@ -76,6 +77,12 @@ def target_units(targets: Floats) -> Floats:
     return np.where(np.ptp(targets, axis=1) > 0, targets.std(axis=1, dtype=float), 1.0)
 
 
+def _class_balance(labels: Floats, weights: Floats | None) -> Floats:
+    """(B,): the total weight of the smaller class over that of the larger."""
+    excess = np.abs(np.average(labels, axis=1, weights=weights))
+    return (1 - excess) / (1 + excess)
+
+
 def _solve(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats]:
@@ -104,10 +111,9 @@ def _solve(
 def _try_each_method(
     kernel: ScaledKernel, problems: DualProblems, base_penalty: float, cost: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """ADMM in stages, after each of which small systems finish what they can. Then Newton for the rest."""
-    dual, intercept = np.empty(problems.targets.shape), np.empty(len(cost))
-    state = np.empty(dual.shape)
-    certified, converged = np.zeros((2, len(cost)), bool)
+    """Least squares, then stages of ADMM, after which small systems finish what they can, then Newton."""
+    dual, intercept, certified = least_squares.solve(kernel, problems, cost)
+    state, converged = np.empty(dual.shape), np.zeros(len(cost), bool)
     finish = working_set.solve if working_set.suits(kernel) else active_set.solve
     for number, stage in enumerate(_stages(kernel)):
         # Double precision is for the rows that converged in single precision, but not closely enough.
@@ -133,11 +139,19 @@ def _try_each_method(
 
 
 def _stages(kernel: ScaledKernel) -> list[admm.Stage]:
-    """The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones."""
-    most = working_set.ADMM_STEPS if working_set.suits(kernel) else 128
-    first = min(max(2 * len(kernel.kernel) // kernel.rank, 28), most)
-    return [
-        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1),
+    """The stages of ADMM that suit a kernel."""
+    if working_set.suits(kernel):
+        # Where a whole class is on the margin ADMM can take a thousand steps, and Newton's method a few.
+        return [admm.Stage(np.float32, SINGLE_TOLERANCE, steps, solves=0) for steps in working_set.ADMM_STEPS]
+    n = len(kernel.kernel)
+    # The more samples crowd the margin in each dimension, the longer ADMM takes to find the free ones.
+    first = min(max(2 * n // kernel.rank, 48), 128)
+    stages = [
+        admm.Stage(np.float32, SINGLE_TOLERANCE, first, solves=1, steady_share=0.04),
         admm.Stage(np.float32, SINGLE_TOLERANCE, 96, solves=3),
         admm.Stage(np.float64, DOUBLE_TOLERANCE, 128, solves=3),
     ]
+    # Large eigenvalues magnify what is left, and Newton's method on thousands of free samples is slow.
+    if kernel.rank == n:
+        stages.append(admm.Stage(np.float64, DOUBLE_TOLERANCE / 100, 0, solves=1))
+    return stages
