@@ -118,6 +118,7 @@ def why_no_formula(analysis: Analysis) -> str | None:
 def prepare_formula(analysis: Analysis, fit: FoldFit) -> Formula:
     """The formula for the observed fit."""
     fold = fit.problem.fold
+    fold.gram.cache.clear()  # The eigenvectors are the peak of a large study's memory.
     # Below this, an eigenvalue is the rounding of float32 products.
     rows, trace = _inverse_rows(*eigenpairs(fold.gram.kernel, above=1e-5 * fold.gram.scale))
     triangles = [
