@@ -14,7 +14,7 @@ from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.mkl import MKL
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
-from nipype_pronto.core.solvers.mkl import solver
+from nipype_pronto.core.solvers.mkl import admm, solver
 from nipype_pronto.errors import ConvergenceError, InputError
 from nipype_pronto.settings import ModelSettings
 
@@ -108,6 +108,7 @@ def test_two_kernels_of_ridge_are_solved_without_iterating(design, ridge, monkey
     gram = gram_of(blocks)
     with monkeypatch.context() as patch:
         patch.setattr(solver, "STEP_RULES", ())
+        patch.setattr(solver, "ADMM_ROUNDS", 0)
         fit = machine.fit(gram, targets)
         if ridge:
             achieved, optimum, _ = achieved_and_optimum(machine, blocks, targets[0], np.ones(gram.n_samples))
@@ -243,7 +244,40 @@ def test_awkward_problems_are_certified(seed):
     assert fit.chosen["duality_gap"].max() <= 1e-4
 
 
+@each_base
+@pytest.mark.parametrize(("ratio", "cost"), [(1, 3), (1, 1e3), (0.3, 1e3)])
+@pytest.mark.parametrize("without", [("ADMM_ROUNDS", 0), ("STEP_RULES", ())], ids=["interior point", "admm"])
+def test_either_method_alone_solves_shuffled_labels(base, ratio, cost, without, monkeypatch):
+    monkeypatch.setattr(solver, *without)
+    monkeypatch.setattr(solver, "LEAST_ADMM_GAIN", 0.5)
+    blocks, targets = study(base, rows=2)
+    machine = MKL(penalised(base, cost), ratio)
+    achieved, optimum, fit = achieved_and_optimum(machine, blocks, targets[1], np.ones(targets.shape[1]))
+    assert achieved == pytest.approx(optimum, rel=2e-6)
+    assert fit.chosen["duality_gap"][0] <= machine.gap
+
+
+@each_base
+@pytest.mark.parametrize("length", [0, 50, np.nan])
+def test_admm_that_stalls_or_diverges_leaves_no_trace(base, length, monkeypatch):
+    blocks, targets = study(base, rows=3)
+    monkeypatch.setattr(admm, "STABLE_PRODUCT", length)
+    monkeypatch.setattr(admm, "LONGEST_STEP", length)
+    found = MKL(base).fit(gram_of(blocks), targets)
+    monkeypatch.setattr(solver, "ADMM_ROUNDS", 0)
+    np.testing.assert_array_equal(found.dual, MKL(base).fit(gram_of(blocks), targets).dual)
+
+
+def test_projection_on_the_simplex_matches_a_convex_solver():
+    rng = np.random.default_rng(0)
+    points, lengths, free = rng.normal(size=(4, 9)), rng.lognormal(size=(4, 9)), cp.Variable((4, 9))
+    distance = cp.sum(cp.square(free - points) / lengths)
+    cp.Problem(cp.Minimize(distance), [free >= 0, cp.sum(free, axis=1) == 1]).solve(solver="CLARABEL")
+    np.testing.assert_allclose(admm.project_on_simplex(points, lengths), free.value, atol=1e-5)
+
+
 def test_rows_that_long_steps_leave_are_finished_by_short_ones(monkeypatch):
+    monkeypatch.setattr(solver, "ADMM_ROUNDS", 0)
     blocks, targets = study(SVM(), rows=3)
     usual = MKL(SVM()).fit(gram_of(blocks), targets)
     monkeypatch.setattr(solver, "STEP_RULES", (replace(solver.STEP_RULES[0], steps=2), solver.STEP_RULES[1]))
@@ -252,6 +286,7 @@ def test_rows_that_long_steps_leave_are_finished_by_short_ones(monkeypatch):
 
 
 def test_an_uncertified_row_is_an_error(monkeypatch):
+    monkeypatch.setattr(solver, "ADMM_ROUNDS", 1)
     blocks, targets = study(SVM())
     monkeypatch.setattr(solver, "STEP_RULES", (replace(solver.STEP_RULES[0], steps=2),))
     with pytest.raises(ConvergenceError, match="smaller --cost"):

@@ -18,7 +18,9 @@ def test_blocked_products_keep_double_precision(monkeypatch, block):
     vectors, weights = rng.standard_normal((3, 23)), rng.random((3, 5))
     products, mixed = kernel_stack.apply_parts(parts, vectors), kernel_stack.mix_parts(parts, weights)
     np.testing.assert_allclose(products, np.einsum("mij,bj->bmi", parts, vectors), atol=1e-12)
-    np.testing.assert_allclose(np.triu(mixed), np.triu(np.tensordot(weights, parts, 1)), atol=1e-12)
+    np.testing.assert_allclose(mixed, np.tensordot(weights, parts, 1), atol=1e-12)
+    single = kernel_stack.mix_parts(parts.astype(float), weights.astype(np.float32))
+    assert single.dtype == np.float32 and np.allclose(single, mixed, atol=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 8, 9, 33, 75])

@@ -17,7 +17,14 @@ import numpy as np
 from nipype_pronto.core.arrays import Floats
 from nipype_pronto.core.solvers.linalg import diagonals, jittered_inverse_cholesky, matvec, select_rows
 from nipype_pronto.core.solvers.mkl.kernel_stack import mix_parts
-from nipype_pronto.core.solvers.mkl.objective import Loss, duality_gap, kernel_weights
+from nipype_pronto.core.solvers.mkl.objective import (
+    Loss,
+    balanced,
+    duality_gap,
+    kernel_weights,
+    ridge_guess,
+    weight_slopes,
+)
 
 # The barrier's sum is kept above this share of the gap that is due to the kernel weights.
 LEAST_KERNEL_BARRIER = 0.05
@@ -103,15 +110,10 @@ def starting_point(loss: Loss, count: int, values: Floats, vectors: Floats) -> I
 
     Pieces that start much smaller than they end take many short steps, which this start avoids.
     """
-    targets = loss.gain.mean(axis=1)
-    targets = targets - targets.mean(axis=1, keepdims=True)
-    unit, width = targets.std(axis=1)[:, None, None], loss.upper - loss.lower
-    ridge = (loss.ridge + unit / width).mean(axis=(1, 2))[:, None]
-    guess = (targets @ vectors / (values + ridge) @ vectors.T)[:, None]
+    guess = ridge_guess(loss, values, vectors)
+    unit, width = loss.gain.mean(axis=1).std(axis=1)[:, None, None], loss.upper - loss.lower
     inset = np.minimum(0.3 * guess.std(axis=2, keepdims=True), width / 2)
-    pieces = np.clip(guess, loss.lower + inset, loss.upper - inset)
-    above, below = (np.maximum(side * pieces, 0).sum(axis=(1, 2), keepdims=True) for side in (1, -1))
-    pieces *= np.minimum(above, below) / np.where(pieces > 0, above, below)
+    pieces = balanced(np.clip(guess, loss.lower + inset, loss.upper - inset))
     slacks = _join(pieces - loss.lower, loss.upper - pieces, np.full((len(pieces), count), 1 / count))
     barrier = (unit * inset).mean(axis=(1, 2))[:, None] / 2
     level = barrier * max(count, len(values))
@@ -128,7 +130,7 @@ class NewtonSystem:
         dual, weights = point.dual, kernel_weights(point.shares, l1_ratio)
         squares = np.maximum(matvec(products, dual), 0)
         divisor = l1_ratio + (1 - l1_ratio) * point.shares
-        slopes = l1_ratio / divisor**2
+        slopes = weight_slopes(point.shares, l1_ratio)
         decisions = matvec(products.mT, weights) + point.intercept
         self.piece_residuals = loss.gain - decisions[:, None] - loss.ridge * point.pieces
         self.share_residuals = slopes * squares / 2 - point.level

@@ -98,9 +98,28 @@ def duality_gap(
     return DualityGap(penalty + losses, penalty, np.maximum(kernel_gap + machine_gap + drift, 0), kernel_gap)
 
 
+def ridge_guess(loss: Loss, values: Floats, vectors: Floats) -> Floats:
+    """(B, 1, n) dual coefficients to start from: those of a ridge regression on a kernel's eigenpairs."""
+    targets = loss.gain.mean(axis=1)
+    targets = targets - targets.mean(axis=1, keepdims=True)
+    ridges = loss.ridge + targets.std(axis=1)[:, None, None] / (loss.upper - loss.lower)
+    return (targets @ vectors / (values + ridges.mean(axis=(1, 2))[:, None]) @ vectors.T)[:, None]
+
+
+def balanced(pieces: Floats) -> Floats:
+    """(B, P, n) pieces that sum to 0. Those of the heavier sign shrink, so all stay within their bounds."""
+    above, below = (np.maximum(side * pieces, 0).sum(axis=(1, 2), keepdims=True) for side in (1, -1))
+    return pieces * (np.minimum(above, below) / np.where(pieces > 0, above, below))
+
+
 def kernel_weights(shares: Floats, l1_ratio: float) -> Floats:
     """The kernel weights β for shares θ, elementwise."""
     return shares / (l1_ratio + (1 - l1_ratio) * shares)
+
+
+def weight_slopes(shares: Floats, l1_ratio: float) -> Floats:
+    """The derivatives of β in θ, elementwise."""
+    return l1_ratio / (l1_ratio + (1 - l1_ratio) * shares) ** 2
 
 
 def even_weight(count: int, l1_ratio: float) -> float:

@@ -19,12 +19,12 @@ def solvable_rows(count: int, loss: Loss, l1_ratio: float) -> Ints:
 
 
 def solve(parts: Floats, eigen: tuple[Floats, Floats], loss: Loss) -> tuple[Floats, Floats, Floats]:
-    """(B, n) dual coefficients, (B,) intercepts and (B, 2) β. `eigen` is that of the kernels' sum."""
+    """(B, n) dual coefficients, (B, 1) intercepts and (B, 2) β. `eigen` is that of the kernels' sum."""
     kept = eigen[0] > 1e-12 * eigen[0][-1]
     values, vectors = eigen[0][kept], eigen[1][:, kept]
     difference = vectors.T @ (np.subtract(*parts, dtype=float) / 2) @ vectors
-    ridges, intercepts = loss.ridge[:, 0, 0], loss.gain[:, 0].mean(axis=1)
-    targets = loss.gain[:, 0] - intercepts[:, None]
+    ridges, intercepts = loss.ridge[:, 0, 0], loss.gain[:, 0].mean(axis=1, keepdims=True)
+    targets = loss.gain[:, 0] - intercepts
     scores, tilts = targets @ vectors, np.empty((len(targets), 1))
     # What no kernel spans is left as a residual.
     coefficients = -scores / ridges[:, None]
