@@ -32,7 +32,7 @@ class GPR(Machine):
     needs_matrix = False
 
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
-        basis, adjusted = spectrum(gram), adjusted_spectrum(gram, np.ones(targets.shape[1]))
+        basis, adjusted = spectrum(gram), adjusted_spectrum(gram)
         centred = targets - (means := targets.mean(axis=1))[:, None]
         scores, outside = adjusted.split(centred)
         # All that lies outside the eigenvectors has an eigenvalue of 0, and counts as one last term.
@@ -55,7 +55,7 @@ class GPR(Machine):
         directions = (vectors * np.sqrt(scale / (values + noise / scale))).T
         floor = noise * (1 + 1 / len(target))  # The constant is estimated too.
         # Predictions also miss what the confounds explain.
-        explained = (target - target.mean()) @ adjusted_spectrum(gram, np.ones(len(target))).fixed
+        explained = (target - target.mean()) @ adjusted_spectrum(gram).fixed
         floor += explained @ explained / len(target)
         return Spread(floor, scale, directions, np.zeros(len(values)), -np.ones(len(values)))
 

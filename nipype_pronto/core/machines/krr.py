@@ -10,7 +10,7 @@ from nipype_pronto.core.arrays import Floats, Ints
 from nipype_pronto.core.machines.base import Gram, Machine, Solution, Task
 from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, spectrum, weighted_spectrum
-from nipype_pronto.core.solvers.weighted_ridge import solve_weighted
+from nipype_pronto.core.solvers.weighted_ridge import solve_weighted, weighted_held_out_errors
 
 DEFAULT_GRID = np.logspace(3, -4, 15)
 TESTED_RIDGE = 0.3
@@ -25,7 +25,8 @@ class KRR(Machine):
     """Minimise Σ_i weight_i (y_i - w·x_i - b)² + ridge ‖w‖².
 
     `relative_ridge` is the penalty in units of `gram.scale`. With neither given, each target gets the
-    penalty with the least squared error when each sample, or each group, is left out in turn.
+    penalty with the least squared error when each sample, or each group, is left out in turn. Under
+    sample weights that error is approximated, as `weighted_held_out_errors` explains.
     """
 
     ridge: float | None = None
@@ -40,16 +41,13 @@ class KRR(Machine):
     def fit(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Solution:
         dual: Floats = np.empty(targets.shape)
         intercept: Floats = np.empty(len(targets))
-        ridge = np.empty(len(targets))
-        fixed, solved = self._fixed_ridge(gram), np.zeros(len(targets), bool)
-        if fixed and weights is not None and np.any(weights != weights[0]):
-            dual, intercept, solved = solve_weighted(spectrum(gram), targets, weights, fixed)
-            ridge[:] = fixed
+        ridge, solved = self.ridge_for(gram, targets, weights), np.zeros(len(targets), bool)
+        if weights is not None and np.any(weights != weights[0]):
+            dual, intercept, solved = solve_weighted(spectrum(gram), targets, weights, ridge)
         for rows, weight, own in _by_weights(gram, targets, weights, np.flatnonzero(~solved)):
             basis, roots = weighted_spectrum(own, weight), np.sqrt(weight)
             means = targets[rows] @ weight / weight.sum()
             centred = (targets[rows] - means[:, None]) * roots
-            ridge[rows] = _best_ridges(own, centred, weight) if fixed is None else fixed
             shrunk = centred @ basis.vectors / (basis.values + ridge[rows, None])
             dual[rows] = shrunk @ basis.vectors.T * roots
             intercept[rows] = means - dual[rows] @ (gram.kernel @ weight) / weight.sum()
@@ -57,9 +55,11 @@ class KRR(Machine):
 
     def ridge_for(self, gram: Gram, targets: Floats, weights: Floats | None = None) -> Floats:
         """The (B,) penalties in effect, in the kernel's units."""
-        if (fixed := self._fixed_ridge(gram)) is not None:
-            return np.full(len(targets), fixed)
-        return self.fit(gram, targets, weights).chosen["ridge"]
+        if self.ridge is not None:
+            return np.full(len(targets), float(self.ridge))
+        if self.relative_ridge is not None:
+            return np.full(len(targets), self.relative_ridge * gram.scale)
+        return _best_ridges(gram, targets, weights)
 
     def with_fixed_penalty(self, lesions: bool) -> "KRR":
         chooses = self.ridge is None and self.relative_ridge is None
@@ -69,20 +69,19 @@ class KRR(Machine):
     def candidates(self) -> list["KRR"]:
         return [replace(self, ridge=None, relative_ridge=float(ridge)) for ridge in TUNING_GRID]
 
-    def _fixed_ridge(self, gram: Gram) -> float | None:
-        if self.ridge is None and self.relative_ridge is not None:
-            return self.relative_ridge * gram.scale
-        return self.ridge
 
-
-def _best_ridges(gram: Gram, targets: Floats, weight: Floats) -> Floats:
-    """The (B,) ridges with the least held-out errors, for centred targets times the roots of the weights."""
-    basis, grid = adjusted_spectrum(gram, weight), DEFAULT_GRID * gram.scale * weight.mean()
+def _best_ridges(gram: Gram, targets: Floats, weights: Floats | None) -> Floats:
+    """The (B,) ridges with the least held-out errors."""
+    basis, grid = adjusted_spectrum(gram), DEFAULT_GRID * gram.scale
+    if weights is not None and np.any(weights != 1):
+        ridges, errors = weighted_held_out_errors(basis, targets, weights, grid, gram.groups)
+        return ridges[errors.argmin(axis=0), np.arange(len(targets))]
+    centred = targets - targets.mean(axis=1, keepdims=True)
     single = gram.groups is None or len(np.unique(gram.groups)) == gram.n_samples
-    if single and np.all(weight == 1) and gram.cached("small leverages", lambda: ExpandedErrors.suits(basis)):
-        errors = gram.cached("expanded errors", lambda: ExpandedErrors(basis, grid))(targets)
+    if single and gram.cached("small leverages", lambda: ExpandedErrors.suits(basis)):
+        errors = gram.cached("expanded errors", lambda: ExpandedErrors(basis, grid))(centred)
     else:
-        errors = held_out_errors(basis, targets, grid, gram.groups)
+        errors = held_out_errors(basis, centred, grid, gram.groups)
     return grid[errors.argmin(axis=0)]
 
 

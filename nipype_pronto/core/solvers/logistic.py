@@ -102,7 +102,7 @@ def newton_step(
     With equal curvatures that matrix is diagonal, which makes its inverse, `scaling`, a good preconditioner.
     """
     scaling = 1 / (precision + curvature.mean(axis=1, keepdims=True))
-    step, change = np.zeros(descent.shape), np.zeros(curvature.shape)
+    step, change = np.zeros_like(descent), np.zeros(curvature.shape, descent.dtype)
     residual, direction = descent.copy(), scaling * descent
     size = row_dot(residual, direction)
     goal = accuracy**2 * size

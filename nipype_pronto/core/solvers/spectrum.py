@@ -52,17 +52,17 @@ def weighted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
     return gram.cached(("weighted", weights.tobytes()), lambda: _residual_spectrum(gram, weights))
 
 
-def adjusted_spectrum(gram: Gram, weights: Floats) -> Spectrum:
+def adjusted_spectrum(gram: Gram) -> Spectrum:
     """The spectrum by which to choose a penalty, with any confounds projected out as the constant is.
 
     What they explain of the target would otherwise pass for noise, and call for far too strong a penalty.
     """
     if gram.confounds is None:
-        return weighted_spectrum(gram, weights)
-    if np.all(weights == 1) and _is_cleared(gram):
+        return spectrum(gram)
+    if _is_cleared(gram):
         return replace(spectrum(gram), fixed=orthonormal_basis(gram.design))
     columns = gram.confounds.T
-    return gram.cached(("adjusted", weights.tobytes()), lambda: _residual_spectrum(gram, weights, *columns))
+    return gram.cached("adjusted", lambda: _residual_spectrum(gram, np.ones(gram.n_samples), *columns))
 
 
 def _is_cleared(gram: Gram) -> bool:

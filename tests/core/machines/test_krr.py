@@ -12,6 +12,7 @@ from nipype_pronto.core.machines import Gram
 from nipype_pronto.core.machines.krr import DEFAULT_GRID, KRR
 from nipype_pronto.core.solvers.held_out import ExpandedErrors, held_out_errors
 from nipype_pronto.core.solvers.spectrum import adjusted_spectrum, weighted_spectrum
+from nipype_pronto.core.solvers.weighted_ridge import weighted_held_out_errors
 
 
 @pytest.mark.parametrize(("n", "p"), SHAPES)
@@ -93,23 +94,65 @@ def test_expanded_errors_of_many_samples_are_those_of_scikit_learn(noise):
 def test_errors_with_confounds_are_those_of_refits_that_do_not_penalise_them(size):
     rng, groups = np.random.default_rng(4), np.arange(30) // size
     case, target, _ = simulate(30, 80, groups=groups)
-    confounds, weights = rng.normal(size=(30, 2)), rng.uniform(0.3, 3, 30)
+    confounds = rng.normal(size=(30, 2))
     target, ridges = target[:30] + 5 * confounds[:, 0], DEFAULT_GRID[::2] * case.gram.scale
     columns, expected = np.hstack([case.train, 1e5 * confounds]), np.zeros(len(ridges))
     for train, test in LeaveOneGroupOut().split(target, groups=groups):
         copies = np.tile(target[train, None], len(ridges))
-        model = Ridge(ridges, solver="svd").fit(columns[train], copies, weights[train])
+        model = Ridge(ridges, solver="svd").fit(columns[train], copies)
+        expected += np.square(model.predict(columns[test]) - target[test, None]).sum(axis=0)
+    basis = adjusted_spectrum(replace(case.gram, confounds=confounds))
+    np.testing.assert_allclose(
+        held_out_errors(basis, target[None], ridges, groups)[:, 0], expected, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(("n", "p"), [(90, 200), (150, 20)])
+@pytest.mark.parametrize(("size", "n_confounds"), [(1, 0), (3, 0), (1, 2), (3, 2)])
+@pytest.mark.parametrize(("spread", "tolerance"), [(0, 1e-4), (0.7, 0.04)])
+def test_approximate_weighted_errors_are_near_those_of_refits(n, p, size, n_confounds, spread, tolerance):
+    rng, groups = np.random.default_rng(5), np.arange(n) // size
+    case, target, _ = simulate(n, p, groups=groups)
+    confounds, weights = rng.normal(size=(n, n_confounds)), 7 * rng.lognormal(0, spread, n)
+    target, grid = target[:n] + 5 * confounds.sum(axis=1), DEFAULT_GRID[::2] * case.gram.scale
+    basis = adjusted_spectrum(replace(case.gram, confounds=confounds if n_confounds else None))
+    ridges, errors = weighted_held_out_errors(basis, target[None], weights[None], grid, groups)
+    columns, expected = np.hstack([case.train, 1e5 * confounds]), np.zeros(len(grid))
+    for train, test in LeaveOneGroupOut().split(target, groups=groups):
+        copies = np.tile(target[train, None], len(grid))
+        model = Ridge(ridges[:, 0], solver="svd").fit(columns[train], copies, weights[train])
         expected += weights[test] @ (model.predict(columns[test]) - target[test, None]) ** 2
-    basis = adjusted_spectrum(replace(case.gram, confounds=confounds), weights)
-    weighted = (target * np.sqrt(weights))[None]
-    np.testing.assert_allclose(held_out_errors(basis, weighted, ridges, groups)[:, 0], expected, rtol=1e-4)
+    np.testing.assert_allclose(errors[:, 0], expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize(("n", "p"), [(80, 200), (200, 30)])
+def test_a_ridge_chosen_under_weights_is_as_good_as_that_of_ridgecv(n, p):
+    case, target, _ = simulate(n, p)
+    targets = shuffles(target[:n], 6)
+    weights = np.random.default_rng(6).lognormal(0, 0.8, targets.shape)
+    together = KRR().fit(case.gram, targets, weights)
+    for row, ridge in enumerate(together.chosen["ridge"]):
+        grid = np.append(ridge, DEFAULT_GRID * case.gram.scale * weights[row].mean())
+        peer = RidgeCV(grid, store_cv_results=True).fit(case.train, targets[row], weights[row])
+        assert peer.cv_results_[:, 0].sum() < 1.03 * peer.cv_results_.sum(axis=0).min()
+        model = Ridge(ridge).fit(case.train, targets[row], weights[row])
+        np.testing.assert_allclose(case.decisions(together)[row], model.predict(case.test), atol=1e-6)
+        alone = KRR().ridge_for(case.gram, 1e-30 * targets[[row]], 1e6 * weights[[row]])
+        assert alone[0] == pytest.approx(1e6 * ridge, rel=1e-5)
+
+
+def test_a_constant_target_among_weighted_rows_is_fitted_by_its_value():
+    case, target, _ = simulate(30, 8)
+    targets = np.array([np.full(30, 2.0), target[:30]])
+    solution = KRR().fit(case.gram, targets, np.random.default_rng(7).uniform(0.3, 3, targets.shape))
+    np.testing.assert_allclose(case.decisions(solution)[0], 2)
 
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_level_that_one_group_alone_has_counts_as_if_that_group_were_absent(size):
     groups = np.arange(30) // size
     case, target, _ = simulate(30, 80, groups=groups)
-    basis = adjusted_spectrum(replace(case.gram, confounds=1.0 * (groups == 0)[:, None]), np.ones(30))
+    basis = adjusted_spectrum(replace(case.gram, confounds=1.0 * (groups == 0)[:, None]))
     shifted = np.array([target[:30], target[:30] + 100 * (groups == 0)])
     errors = held_out_errors(basis, shifted, DEFAULT_GRID * case.gram.scale, groups)
     assert errors.max() < 100 * target[:30].var() and np.allclose(errors[:, 0], errors[:, 1], rtol=1e-4)
