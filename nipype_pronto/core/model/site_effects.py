@@ -62,7 +62,7 @@ def _share_kept(gram: Gram, targets: Floats, fitted: Floats) -> Floats:
     That has a closed form for ridge regression. So each model is matched with the ridge that follows its
     (B, n) cleared targets as closely as its `fitted` values do.
     """
-    basis, ridges = adjusted_spectrum(gram, np.ones(gram.n_samples)), RIDGES * gram.scale
+    basis, ridges = adjusted_spectrum(gram), RIDGES * gram.scale
     scores, errors = targets @ basis.vectors, np.empty((len(ridges), *targets.shape), np.float32)
     for index, rows, misses in held_out_misses(basis, targets, ridges, gram.groups):
         errors[index][:, rows] = misses
