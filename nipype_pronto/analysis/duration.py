@@ -77,14 +77,14 @@ def slow_parts(samples: Samples, size: Size, options: Mapping[str, Any]) -> Iter
     if settings.mkl and (count := size.n_kernels) > 1:
         if not (count == 2 and ridge and settings.mkl == 1 and not weighted):
             yield SlowPart(
-                fits * 7e-10 * (5 * count * n**2 + count**2 * n + 4 / 3 * (n**3 + count**3)),
+                fits * 3.5e-10 * (5 * count * n**2 + count**2 * n + 4 / 3 * (n**3 + count**3)),
                 f"--mkl weighs {count:,} kernels again for every fold and shuffle",
                 "use an --atlas with fewer regions" if options.get("atlas") else None,
             )
     elif ridge and weighted and not (settings.ridge or settings.tune):
         yield SlowPart(
-            fits * _decomposition(n, dimensions),
-            "choosing a ridge under weights factorises the kernel for every fold and shuffle",
+            fits * n * (3e-7 + 7e-9 * dimensions),
+            "choosing a ridge under weights fits every candidate for every fold and shuffle",
             "give --ridge or --tune",
         )
     elif machine.name == "rvr":

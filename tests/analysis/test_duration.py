@@ -8,7 +8,7 @@ from nipype_pronto.analysis.duration import warn_of_long_run
 from nipype_pronto.analysis.sizing import Size
 
 PATIENTS = samples_of(np.arange(200) % 2 == 0)
-AGES = samples_of(np.arange(1000.0), True, ipw=(numeric("motion", np.arange(1000.0) % 7),))
+AGES = samples_of(np.arange(5000.0), True, ipw=(numeric("motion", np.arange(5000.0) % 7),))
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ AGES = samples_of(np.arange(1000.0), True, ipw=(numeric("motion", np.arange(1000
         (PATIENTS, Size(200), {"scale": "controls", "controls": "a"}, "--scale sd", {"scale": "sd"}),
         (PATIENTS, Size(200, n_kernels=400), {"mkl": 1, "atlas": "a.nii"}, "400 kernels", {}),
         (PATIENTS, Size(200), {"searchlight": 6, "machine": "svm"}, "--machine ridge", {"searchlight": 6}),
-        (AGES, Size(1000), {"machine": "krr"}, "--ridge", {"machine": "krr", "ridge": 5}),
+        (AGES, Size(5000), {"machine": "krr"}, "--ridge", {"machine": "krr", "ridge": 5}),
     ],
 )
 def test_a_long_run_is_announced_and_its_remedy_is_not(samples, size, slow, named, quick):
