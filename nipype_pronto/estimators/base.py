@@ -1,6 +1,7 @@
 """What all the estimators share: from arrays to an analysis, and from its results to attributes."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from nipype_pronto.estimators.inputs import (
     confound_values,
     contacts_of,
     covariates,
+    row_names,
     sample_weights,
     stop_scoring,
 )
@@ -197,7 +199,7 @@ class KernelEstimator(BaseEstimator):
             if values is not None
         }
         samples = Samples(
-            tuple(f"row {row:0{len(str(count))}}" for row in np.flatnonzero(kept)),
+            row_names(count) if kept.all() else tuple(compress(row_names(count), kept)),
             target,
             classes,
             fold_names=() if folds is None else tuple(map(str, np.unique(folds))),

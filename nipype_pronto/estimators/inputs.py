@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -40,6 +41,13 @@ def chosen_columns(columns: Any, count: int, names: np.ndarray | None) -> Ints:
     if len(set(chosen)) == count:
         raise InputError("confound_columns takes every column of X, which leaves no feature.")
     return chosen
+
+
+@lru_cache(maxsize=4)
+def row_names(count: int) -> tuple[str, ...]:
+    """Ids for the rows of X, padded to sort in their order. They are kept, since searches fit many times."""
+    width = len(str(count))
+    return tuple([f"row {str(row).zfill(width)}" for row in range(count)])
 
 
 def coded(name: str, labels: ArrayLike, count: int, each: str = "sample") -> tuple[np.ndarray, Ints]:
