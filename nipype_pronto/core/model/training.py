@@ -10,7 +10,7 @@ from nipype_pronto.core.analysis import Analysis
 from nipype_pronto.core.analytic import Formula, prepare_formula, why_no_formula
 from nipype_pronto.core.arrays import Floats, reciprocal
 from nipype_pronto.core.data.design_matrix import DesignCoding
-from nipype_pronto.core.inference.permutations import Permutations
+from nipype_pronto.core.inference.permutations import Labellings, Permutations
 from nipype_pronto.core.machines import Spread
 from nipype_pronto.core.model.calibration import Calibration
 from nipype_pronto.core.model.fitting import NO_ROWS, FoldFit, count_fits, fit_fold
@@ -112,7 +112,13 @@ def join_draws(parts: Sequence[TrainingPart]) -> TrainedModel:
 def _fit(
     analysis: Analysis, draws: range, describe: Callable[[FoldFit], TrainedModel | None]
 ) -> tuple[DualModels, TrainedModel | None]:
-    samples, labellings = analysis.samples, map_permutations(analysis)[draws.start : draws.stop]
+    samples = analysis.samples
+    if draws == range(1):  # The observed labels need no scheme of shuffles.
+        labellings = Labellings(
+            samples.target[None], None if samples.weights is None else samples.weights[None]
+        )
+    else:
+        labellings = map_permutations(analysis)[draws.start : draws.stop]
     inner = tuning_folds(samples, analysis.validation.seed).of_sample[0] if analysis.settings.tune else None
     advance = counter("Training", count_fits(analysis, len(draws), inner))
 
