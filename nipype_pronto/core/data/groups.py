@@ -13,8 +13,8 @@ def sorted_codes(*columns: Sequence[str] | Ints | Floats) -> Ints:
     Folds and shuffles follow these numbers, so unlike those of `combine` they must not
     depend on the order of the rows.
     """
-    codes = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
+    codes = np.unique(np.asarray(columns[0]), return_inverse=True)[1]
+    for column in columns[1:]:
         ranks = np.unique(np.asarray(column), return_inverse=True)[1]
         codes = np.unique(codes * len(codes) + ranks, return_inverse=True)[1]
     return codes

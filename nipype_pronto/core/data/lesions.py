@@ -21,12 +21,14 @@ def count_overlap(features: Features, participants: Ints | None) -> tuple[Ints, 
         return None, None  # Binary features have few different means.
     values = features.read(0) + features.mean[features.blocks[0]]
     top = values.max()
-    if not top > 0 or np.minimum(np.abs(values), top - values).max() > 1e-4 * top:
+    if not top > 0:
         return None, None
-    # The means of the other blocks show as much, without reading them.
+    # The means of all the blocks must be whole counts, which takes no reading.
     counts = features.mean * n / top
     having = np.rint(counts).astype(np.int32)
     if np.abs(counts - having).max() >= 0.05 or having.min() < 0:
+        return None, None
+    if np.minimum(np.abs(values), top - values).max() > 1e-4 * top:
         return None, None
     lacking = n - having
     if participants is not None and (people := np.unique(participants, return_inverse=True)[1]).max() < n - 1:
