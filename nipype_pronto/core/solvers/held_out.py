@@ -39,7 +39,7 @@ class ExpandedErrors:
         self.columns = np.hstack([basis.fixed, basis.vectors])
         shrinkage = basis.values / (basis.values + ridges[:, None])
         self.fitted = np.hstack([np.ones((len(ridges), basis.fixed.shape[1])), shrinkage])
-        self.gains = (1 + JITTER - self.fitted @ np.square(self.columns).T) ** -2
+        self.gains = 1 / np.square(1 + JITTER - self.fitted @ np.square(self.columns).T)
         # The constant is a pattern too, and its product gives the fits.
         self.levels = self.gains.mean(axis=1)
         rest = self.gains - self.levels[:, None]
