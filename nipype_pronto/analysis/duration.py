@@ -10,6 +10,7 @@ from typing import Any
 
 from nipype_pronto.analysis.local import with_default_machine
 from nipype_pronto.analysis.sizing import Size
+from nipype_pronto.core.data.low_rank import is_tall
 from nipype_pronto.core.data.samples import Samples
 from nipype_pronto.core.machines import build_machine
 from nipype_pronto.core.machines.krr import KRR
@@ -76,8 +77,9 @@ def slow_parts(samples: Samples, size: Size, options: Mapping[str, Any]) -> Iter
         )
     if settings.mkl and (count := size.n_kernels) > 1:
         if not (count == 2 and ridge and settings.mkl == 1 and not weighted):
+            side = p if ridge and not weighted and is_tall(int(n), p) else n
             yield SlowPart(
-                fits * 3.5e-10 * (5 * count * n**2 + count**2 * n + 4 / 3 * (n**3 + count**3)),
+                fits * 3.5e-10 * (5 * count * side**2 + count**2 * side + 4 / 3 * (side**3 + count**3)),
                 f"--mkl weighs {count:,} kernels again for every fold and shuffle",
                 "use an --atlas with fewer regions" if options.get("atlas") else None,
             )
@@ -89,7 +91,7 @@ def slow_parts(samples: Samples, size: Size, options: Mapping[str, Any]) -> Iter
         )
     elif machine.name == "rvr":
         yield SlowPart(
-            fits * (_decomposition(n, min(n, p)) + 3e-7 * n * min(n, p)),
+            fits * (_decomposition(n, min(n, p)) + 4e-7 * n * min(n, p)),
             "rvr factorises the kernel for every fold and shuffle",
             "use --machine krr",
         )

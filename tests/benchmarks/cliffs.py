@@ -15,7 +15,7 @@ import nibabel as nb
 import numpy as np
 from harness import CORES, heading, process, quickest, row
 from scipy.ndimage import gaussian_filter
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.svm import SVC
 
 from nipype_pronto.estimators import KernelClassifier, KernelRegressor
@@ -93,6 +93,7 @@ def time_estimators():
     row("estimator, svm", quickest(ours.fit, features, group), "", "SVC")
     row("SVC", quickest(peer.fit, features, group), "", "")
     row("estimator, krr", quickest(ridge.fit, features, score), "", "Ridge")
+    row("RidgeCV", quickest(RidgeCV(np.logspace(-3, 4, 15)).fit, features, score), "", "")
     row("Ridge", quickest(Ridge().fit, features, score), "", "")
 
 

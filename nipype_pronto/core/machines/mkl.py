@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nipype_pronto.core.arrays import Floats
+from nipype_pronto.core.data.low_rank import is_tall
 from nipype_pronto.core.machines.base import Gram, Machine, Solution
 from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
 from nipype_pronto.core.solvers.mkl.objective import Loss, even_weight
 from nipype_pronto.core.solvers.mkl.solver import solve
+from nipype_pronto.core.solvers.mkl.span import Span
+from nipype_pronto.core.solvers.spectrum import spectrum
 from nipype_pronto.errors import InputError
 
 RELATIVE_COSTS = (0.1, 1.0, 100.0)
@@ -55,10 +58,16 @@ class MKL(Machine):
         )
         weights_or_ones = np.ones(targets.shape) if weights is None else weights
         # Far from 0, targets would lose digits to the intercept.
-        offset = targets.mean(axis=1, keepdims=True) * (self.task == "regression")
+        offset = targets.mean(axis=1, keepdims=True) * isinstance(self.base, KRR | SVR)
         if isinstance(self.base, KRR):
             chosen = {"ridge": self.base.ridge_for(even, targets, weights)}
-            loss = Loss.squared(targets - offset, chosen["ridge"][:, None] / weights_or_ones)
+            ridges, basis = chosen["ridge"][:, None], spectrum(even)
+            if weights is None and is_tall(*basis.vectors.shape):
+                span = gram.cached("mkl span", lambda: Span(parts, basis.values / weight, basis.vectors))
+                models = span.solve(targets - offset, ridges, self.l1_ratio, self.gap)
+            else:
+                loss = Loss.squared(targets - offset, ridges / weights_or_ones)
+                models = solve(parts, gram.eigen, loss, self.l1_ratio, self.gap)
         else:
             chosen = {"cost": self.base.cost_for(even, targets)}
             costs = chosen["cost"][:, None] * weights_or_ones
@@ -67,7 +76,7 @@ class MKL(Machine):
                 loss = Loss.epsilon_insensitive(targets - offset, costs, chosen["epsilon"])
             else:
                 loss = Loss.hinge(targets, costs)
-        models = solve(parts, gram.eigen, loss, self.l1_ratio, self.gap)
+            models = solve(parts, gram.eigen, loss, self.l1_ratio, self.gap)
         intercept = models.intercept + offset[:, 0]
         return replace(models, intercept=intercept, chosen=chosen | ratio | models.chosen)
 

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from nipype_pronto.core.machines import Gram, build_machine
 from nipype_pronto.core.machines.krr import KRR
 from nipype_pronto.core.machines.mkl import MKL
+from nipype_pronto.core.machines.ridge import RidgeClassifier
 from nipype_pronto.core.machines.svm import SVM
 from nipype_pronto.core.machines.svr import SVR
 from nipype_pronto.core.solvers.mkl import admm, solver
@@ -347,3 +348,19 @@ def test_stroke_lesions_by_artery(real_data):
     plain = SVC(kernel="precomputed", C=1, tol=1e-8).fit(kernel, labels)
     np.testing.assert_allclose(decisions(gram, fit)[0], plain.decision_function(kernel), atol=1e-3)
     assert MKL(SVM()).fit(gram, targets).chosen["duality_gap"].max() <= 1e-6
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.4])
+@pytest.mark.parametrize("base", [KRR(ridge=3), RidgeClassifier(ridge=3)], ids=["krr", "ridge"])
+def test_few_features_are_solved_in_their_span_with_the_same_result(base, l1_ratio):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3, 70, 4))
+    features -= features.mean(axis=1, keepdims=True)
+    parts, targets = features @ features.mT, np.sign(features[0, :, 0] + 0.5 + rng.normal(size=(3, 70)))
+    gram, machine = Gram(parts.sum(axis=0), 12, parts=parts), MKL(base, l1_ratio)
+    # Weights keep it among the samples.
+    found, expected = machine.fit(gram, targets), machine.fit(gram, targets, np.ones(targets.shape))
+    assert "mkl span" in gram.cache
+    np.testing.assert_allclose(found.kernel_weights, expected.kernel_weights, atol=3e-3)
+    np.testing.assert_allclose(found.dual, expected.dual, atol=1e-3)
+    np.testing.assert_allclose(found.intercept, expected.intercept, atol=1e-4)

@@ -10,6 +10,8 @@ interior_point
     One predictor-corrector step, for the problems that those leave.
 two_kernels
     A direct solution for two kernels and a squared loss.
+span
+    A smaller problem with the same solution, for a squared loss and few features.
 kernel_stack
     Products with a stack of kernels, which is never copied.
 """
