@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from itertools import islice, pairwise
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
@@ -28,6 +29,7 @@ CORE_VARIABLES = (
     "PBS_NUM_PPN",
     "NCPUS",
 )
+REUSED_BYTES = 2**24
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -47,6 +49,8 @@ def thread_count() -> int:
 @contextmanager
 def limit_threads(count: int) -> Iterator[None]:
     """Keep BLAS and `ordered_map` to `count` threads."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves page faults.
+    np.empty(REUSED_BYTES, np.uint8)
     token = _budget.set(count)
     try:
         with threadpool_limits(count):

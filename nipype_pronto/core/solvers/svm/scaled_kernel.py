@@ -18,7 +18,7 @@ MOST_NOISE = 0.1
 GATHERING = 500
 """Gathering and copying an entry of a small system takes as long as so many multiplications in a product."""
 RIDGE_SHARE = 0.05
-SYSTEM_ENTRIES = 1 << 17
+SYSTEM_ENTRIES = 1 << 19
 
 Reflection = Callable[[Floats], Floats]
 

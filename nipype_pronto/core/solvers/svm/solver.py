@@ -12,7 +12,8 @@ from nipype_pronto.core.solvers.svm.dual_problem import TOLERANCE, DualProblems
 from nipype_pronto.core.solvers.svm.scaled_kernel import ScaledKernel, scaled_kernel
 from nipype_pronto.errors import ConvergenceError
 
-CHUNK_ENTRIES = 1 << 16
+CHUNK_ENTRIES = 300_000
+"""In smaller chunks each NumPy call is so short that threads mostly wait for the GIL."""
 LEAST_CHUNK_ROWS = 256
 SINGLE_TOLERANCE, DOUBLE_TOLERANCE = TOLERANCE / 300, TOLERANCE / 2000
 
