@@ -28,9 +28,11 @@ def stop_scoring(message: str) -> NoReturn:
 
 def chosen_columns(columns: Any, count: int, names: np.ndarray | None) -> Ints:
     """The positions of `confound_columns` among the `count` columns of X, which may have `names`."""
+    if columns is None:
+        return np.empty(0, np.intp)
     positions: dict[Any, int] = {name: index for index, name in enumerate(() if names is None else names)}
     positions |= {index: index % count for index in range(-count, count)}
-    given = [] if columns is None else np.atleast_1d(np.asarray(columns, object)).tolist()
+    given = np.atleast_1d(np.asarray(columns, object)).tolist()
     for column in given:
         if not np.isscalar(column) or isinstance(column, bool) or column not in positions:
             raise InputError(

@@ -44,6 +44,8 @@ def interfaces(out, options):
             for name, value in step(**inputs).run().outputs.get().items()
             if isinstance(value, str) and not name.endswith("_file")
         }
+        if step is steps.ComputeKernel:
+            del known["store"]  # Training takes one only with a kernel from elsewhere.
 
 
 def estimator(out, options):
