@@ -95,9 +95,9 @@ def slow_parts(samples: Samples, size: Size, options: Mapping[str, Any]) -> Iter
             "rvr factorises the kernel for every fold and shuffle",
             "use --machine krr",
         )
-    elif machine.name in ("svm", "svr") and p <= n:
+    elif machine.name in ("svm", "svr"):
         yield SlowPart(
-            fits * _soft_margin(n, p),
+            fits * (_soft_margin(n, p) if p <= n else 1.3e-9 * n**2),
             f"{machine.name} iterates for every fold and shuffle",
             _use_ridge(samples),
         )

@@ -17,6 +17,7 @@ AGES = samples_of(np.arange(5000.0), True, ipw=(numeric("motion", np.arange(5000
         (PATIENTS, Size(200), {"scale": "controls", "controls": "a"}, "--scale sd", {"scale": "sd"}),
         (PATIENTS, Size(200, n_kernels=400), {"mkl": 1, "atlas": "a.nii"}, "400 kernels", {}),
         (PATIENTS, Size(200), {"searchlight": 6, "machine": "svm"}, "--machine ridge", {"searchlight": 6}),
+        (samples_of(np.arange(10_000) % 2 == 0), Size(10_000), {}, "--machine ridge", {"machine": "ridge"}),
         (AGES, Size(5000), {"machine": "krr"}, "--ridge", {"machine": "krr", "ridge": 5}),
     ],
 )
