@@ -62,7 +62,7 @@ class OtherResults:
     units: Ints
     """(N + M,): samples with one code are not independent."""
     covariates: tuple[Covariate, ...]
-    """The sites, strata and confounds of all N + M."""
+    """The sites, strata, confounds and balanced columns of all N + M."""
     notes: tuple[str, ...]
     retrained: dict[str, Floats]
     """For cross-decoding, the p-values of `CrossDecoding`."""
@@ -171,7 +171,7 @@ def apply_to_others(
         analysis, samples=stack_samples(training, samples), modalities=modalities, n_analysed=len(training)
     )
     tied = tied_folds(folds.of_sample, units[first])
-    named = {one.name: one for one in everyone.samples.confounds}
+    named = {one.name: one for one in (*everyone.samples.ipw, *everyone.samples.confounds)}
     named |= {one.name: replace(one, values=one.values[first]) for one in others.covariates}
     samples = replace(samples, strata=shuffle_strata(samples, tied[0], others.paired is not False))
     decoding = CrossDecoding(

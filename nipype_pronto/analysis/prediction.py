@@ -229,6 +229,7 @@ def score_cohort(samples: Samples, decisions: Floats, validation: ValidationSett
         samples.target[known],
         samples.classes,
         confounds=tuple(replace(one, values=one.values[known]) for one in samples.confounds),
+        ipw=tuple(replace(one, values=one.values[known]) for one in samples.ipw),
         **{name: values[known] for name, values in codes.items() if values is not None},
     )
     targets = Permutations(labelled, validation.seed)[0 : validation.permutations + 1].target

@@ -272,3 +272,30 @@ def test_adapted_and_harmonised_models_predict_the_others_as_the_saved_one_does(
     np.testing.assert_allclose(
         np.array(results.table("gaps")["predicted"][:70], float), decisions(results), atol=2e-3
     )
+
+
+def motion_study(n=160):
+    """Features that show only head motion, which rises with age."""
+    rng, frame = np.random.default_rng(3), people(n)
+    frame["motion"] = (frame.age / 15 + 0.5 * rng.normal(size=n)).round(2)
+    frame[frame.filter(like="x").columns] = np.outer(frame.motion, rng.normal(size=60)) + rng.normal(
+        size=(n, 60)
+    )
+    return frame
+
+
+def test_the_other_rows_are_not_significant_through_a_balanced_column_alone(tmp_path):
+    plain, balanced = (
+        analyse(motion_study(), tmp_path / name, *AGE, *options, permutations=99).summary["others"]
+        for name, options in (("plain", ()), ("balanced", ("--ipw", "motion")))
+    )
+    assert plain["score_pvalues"]["r"] == 0.01 and balanced["scores"]["r"] > 0.5
+    assert balanced["score_pvalues"]["r"] > 0.05
+
+
+def test_other_rows_may_lack_a_balanced_value_or_have_a_new_level(tmp_path):
+    frame = motion_study(60).assign(coil=lambda rows: np.where(rows.index % 3, "head", "neck"))
+    frame.loc[1, "motion"], frame.loc[3, "coil"], frame.loc[5, "coil"] = np.nan, "body", None
+    results = analyse(frame, tmp_path, *AGE, "--ipw", "motion", "coil", permutations=9)
+    assert len(others(results)) == 30 and np.isfinite(others(results)).all()
+    assert "1 samples have no 'motion'" in " ".join(results.summary["notes"])

@@ -23,7 +23,7 @@ class OtherSamples:
     """The M samples that --train-on leaves out. Arrays are (N + M,), with the N training samples first."""
 
     samples: Samples
-    """Their classes and confounds are coded as the training samples' are."""
+    """Their classes and covariates are coded as the training samples' are."""
     column: str
     """The column that --train-on names."""
     cohorts: Ints
@@ -66,7 +66,7 @@ def stack_modality(modality: Modality, others: Floats) -> Modality:
 
 
 def stack_samples(training: Samples, others: Samples) -> Samples:
-    """The training samples, followed by the others with their confounds and none of their labels."""
+    """The training samples, followed by the others with their covariates and none of their labels."""
     extra = len(others)
 
     def continued(codes: Ints | None) -> Ints | None:
@@ -89,7 +89,7 @@ def stack_samples(training: Samples, others: Samples) -> Samples:
         weights=None if training.weights is None else np.pad(training.weights, (0, extra), constant_values=1),
         controls=None if training.controls is None else np.pad(training.controls, (0, extra)),
         confounds=tuple(map(stacked, training.confounds, others.confounds)),
-        ipw=tuple(replace(one, values=np.pad(one.values, ((0, extra), (0, 0)))) for one in training.ipw),
+        ipw=tuple(stacked(*pair) for pair in zip(training.ipw, others.ipw, strict=True)),
     )
 
 

@@ -82,6 +82,18 @@ def read_sites(
     return Covariate(name, np.eye(len(levels))[codes], levels, harmonised=True)
 
 
+def read_balanced(table: Table, column: int, levels: Sequence[str], log: ReadingLog) -> Covariate:
+    """An --ipw column of rows that are only predicted. Only their tests use it, so a value may be missing."""
+    name = table.header[column]
+    if levels:
+        return replace(read_sites(table, column, log, name, levels), harmonised=False)
+    values = table.checked_numbers(column, log.problems)
+    if (unknown := np.isnan(values)).any():
+        values[unknown] = 0 if unknown.all() else values[~unknown].mean()
+        log.notes.append(f"{unknown.sum()} samples have no {name!r}, so their tests cannot allow for it.")
+    return Covariate(name, values[:, None])
+
+
 def read_weights(table: Table, column: int, log: ReadingLog) -> Floats:
     """(N,) training weights, which must be positive."""
     weights = table.checked_numbers(column, log.problems)

@@ -183,9 +183,13 @@ def _read_others(table: Table, rows: Ints, roles: Roles, training: Study) -> tup
     """The rows that are only predicted, read as a saved model's new cohort is."""
     samples = training.samples
     needs = ModelNeeds(
-        samples.classes, {one.name: one.levels for one in samples.confounds}, {}, training.class_names
+        samples.classes,
+        {one.name: one.levels for one in samples.confounds},
+        {},
+        training.class_names,
+        {one.name: one.levels for one in samples.ipw},
     )
-    roles = replace(roles, only_predicts=True, folds=None, weights=None, controls=None, ipw=[])
+    roles = replace(roles, only_predicts=True, folds=None, weights=None, controls=None)
     try:
         return _read_rows(table, rows, roles, replace(training.request, trained=needs), ReadingLog())
     except InputError as error:
@@ -290,6 +294,16 @@ def _confounds(table: Table, roles: Roles, request: Request, log: ReadingLog) ->
     )
 
 
+def _balanced(table: Table, roles: Roles, request: Request, log: ReadingLog) -> tuple[Covariate, ...]:
+    if request.trained:
+        levels = request.trained.ipw
+        return tuple(covariates.read_balanced(table, at, levels[table.header[at]], log) for at in roles.ipw)
+    return tuple(
+        covariates.read_covariate(table, at, "Balanced column", at in roles.categorical, log)
+        for at in roles.ipw
+    )
+
+
 def _with_design(
     samples: Samples, chosen: Selection, roles: Roles, request: Request, log: ReadingLog
 ) -> Samples:
@@ -318,10 +332,7 @@ def _with_design(
         fold_names=fold_names,
         weights=None if roles.weights is None else covariates.read_weights(table, roles.weights, log),
         controls=None if roles.controls is None else _controls(table, roles.controls, request, log),
-        ipw=tuple(
-            covariates.read_covariate(table, at, "Balanced column", at in roles.categorical, log)
-            for at in roles.ipw
-        ),
+        ipw=_balanced(table, roles, request, log),
     )
     if series:
         samples = with_blocks(samples, order)

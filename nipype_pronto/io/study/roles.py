@@ -25,6 +25,8 @@ class ModelNeeds:
     """Each feature modality's columns."""
     class_names: Mapping[str, str] = field(default_factory=dict)
     """The class that each code stands for."""
+    ipw: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The levels of each balanced column, for the other rows of --train-on."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,11 @@ class Roles:
 
     def needed(self) -> list[int]:
         """The table's own columns, apart from the target, in which a row must have a value."""
-        design = () if self.only_predicts else (self.groups, *self.strata)
+        design = () if self.only_predicts else (self.groups, *self.strata, *self.ipw)
         single = (self.participant, self.folds, self.weights, self.controls)
         conditions = [one.column for one in (*self.where, self.train_on) if one]
         features = [at for columns in self.features.values() for at in columns]
-        used = (*single, *design, *self.confounds, *self.ipw, *self.file_columns(), *features, *conditions)
+        used = (*single, *design, *self.confounds, *self.file_columns(), *features, *conditions)
         return list(dict.fromkeys(at for at in used if at is not None and at not in self.event_columns))
 
     def free_columns(self, table: Table, target: int | None) -> list[int]:
