@@ -13,7 +13,7 @@ from nipype_pronto.core.solvers.svm import (
     working_set,
 )
 from nipype_pronto.core.solvers.svm.dual_problem import DualProblems
-from nipype_pronto.core.solvers.svm.scaled_kernel import scaled_kernel
+from nipype_pronto.core.solvers.svm.scaled_kernel import FullKernel, scaled_kernel
 from nipype_pronto.core.solvers.svm.solver import solve_dual
 from nipype_pronto.errors import ConvergenceError
 
@@ -210,3 +210,13 @@ def test_rounding_noise_around_an_optimum_of_zero_is_certified():
     problems = DualProblems(alternating(8)[None], -bound, bound, np.ones((1, 1)))
     dual = problems.balance(noise)
     assert not dual.any() and problems.certify(dual, dual)[0].all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_kernel_that_only_rounding_makes_regular_is_not_inverted():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        design = np.column_stack([np.ones(12), np.arange(12) % 2])
+        X = rng.normal(size=(12, 100))
+        X -= design @ np.linalg.lstsq(design, X)[0]
+        assert FullKernel(X @ X.T, np.mean(X**2) * 100, 100).interpolation() is None

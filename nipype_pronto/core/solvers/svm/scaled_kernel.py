@@ -117,8 +117,10 @@ class FullKernel(ScaledKernel):
         """The matrix that takes targets y to the a with Ka + b = y and Σa = 0, or None if K is singular."""
         if not self._inverted:
             self._inverted = True
-            with suppress(np.linalg.LinAlgError):
-                self._interpolation = self._inverse(0)
+            # Rounding can let a singular kernel be factorised, as once confounds are removed.
+            with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                inverse = self._inverse(0)
+                self._interpolation = inverse if 0 < inverse.trace() < 0.1 / NOISE else None
         return self._interpolation
 
     def denoised(self) -> "FullKernel":
