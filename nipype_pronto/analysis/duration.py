@@ -97,7 +97,7 @@ def slow_parts(samples: Samples, size: Size, options: Mapping[str, Any]) -> Iter
         )
     elif machine.name in ("svm", "svr"):
         yield SlowPart(
-            fits * (_soft_margin(n, p) if p <= n else 1.3e-9 * n**2),
+            fits * (_soft_margin(n, p) if p <= n else _hard_margin(n)),
             f"{machine.name} iterates for every fold and shuffle",
             _use_ridge(samples),
         )
@@ -118,6 +118,11 @@ def _decomposition(n: float, dimensions: float) -> float:
 def _soft_margin(n: float, p: float) -> float:
     """The seconds for one of a batch of fits in which most samples are inside the margin."""
     return n * (5e-7 + 7e-9 * min(p, n / 2))
+
+
+def _hard_margin(n: float) -> float:
+    """The seconds for one of a batch of fits to whole images, with its share of the kernel and the maps."""
+    return 3e-9 * n**2
 
 
 def _use_ridge(samples: Samples) -> str:

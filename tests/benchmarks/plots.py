@@ -44,7 +44,7 @@ def calibration():
     rows = table("calibration.md", "The sweep")
     figure, axes = chart("False positives at p ≤ 0.05", "", (7, 3))
     axes.axvline(0.05, color=GREY, ls="--", lw=1, zorder=0)
-    for name, look in (("Rate", {"color": BLUE}), ("Highest level", {"color": RED, "marker": "|"})):
+    for name, look in (("Rate", {"color": BLUE}), ("Highest level", {"color": RED, "marker": "|", "s": 90})):
         points = [(value, place) for place, row in enumerate(rows) for value in numbers(row[name])]
         axes.scatter(*zip(*points, strict=True), label=name, clip_on=False, **look)
     named_rows(axes, [row["P-value"].replace("`", "") for row in rows], 60)

@@ -2,7 +2,7 @@
 
 usage: python tests/benchmarks/speed.py SCRATCH_DIR [--seed N] [--only TABLE...] [--features WORD...]
 
-The studies are simulated into SCRATCH_DIR once, and take about 15 GB.
+The studies are simulated into SCRATCH_DIR once, and take about 30 GB.
 """
 
 import argparse

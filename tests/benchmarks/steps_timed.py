@@ -306,7 +306,7 @@ def growth(studies):
     heading("Growth", "Subjects", "Analysis", "Seconds", "Peak MB", "Work folder, MB")
     large = studies[max(studies)]
     runs = [(n, study, "SVM", AS_THE_PEERS) for n, study in studies.items()]
-    runs += [(times * max(studies), enlarged(large, times), "SVM", AS_THE_PEERS) for times in (2, 5)]
+    runs += [(times * max(studies), enlarged(large, times), "SVM", AS_THE_PEERS) for times in (2, 10)]
     runs += [
         (
             max(studies),
