@@ -29,7 +29,9 @@ CORE_VARIABLES = (
     "PBS_NUM_PPN",
     "NCPUS",
 )
-REUSED_BYTES = 2**24
+
+# Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves page faults.
+np.empty(2**24, np.uint8)
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -49,8 +51,6 @@ def thread_count() -> int:
 @contextmanager
 def limit_threads(count: int) -> Iterator[None]:
     """Keep BLAS and `ordered_map` to `count` threads."""
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves page faults.
-    np.empty(REUSED_BYTES, np.uint8)
     token = _budget.set(count)
     try:
         with threadpool_limits(count):
