@@ -1,7 +1,7 @@
 """Which runs will be long, about how long, and what would shorten them.
 
 Times are counts of operations at speeds measured on one core of a server, and are good to a factor of about
-three. Only the fits are counted, and only for the options that make them slow.
+three. Only the fits are counted, and only for the machines and options that make them slow.
 """
 
 from collections.abc import Iterator, Mapping

@@ -24,6 +24,11 @@ class Labellings:
     target: Floats
     weights: Floats | None = None
 
+    @classmethod
+    def observed(cls, samples: Samples) -> "Labellings":
+        """The samples' own labelling alone."""
+        return cls(samples.target[None], None if samples.weights is None else samples.weights[None])
+
     def __len__(self) -> int:
         return len(self.target)
 

@@ -14,7 +14,7 @@ from nipype_pronto.core.inference.exchangeability import ExchangeabilityBlocks
 from nipype_pronto.core.preprocessing.averaging import AveragedFeatures
 
 MOST_SKEWNESS = 0.04
-"""Of the statistic. At 0.15, the family-wise rate is about 0.09."""
+"""Of the statistic. Simulated studies just under it keep a family-wise rate of about 0.05."""
 SKEWNESS_CAP = 3.0
 """Features beyond it are set in so few samples that they reach no large t."""
 BLOCKS_READ = 3

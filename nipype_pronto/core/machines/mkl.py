@@ -61,8 +61,8 @@ class MKL(Machine):
         offset = targets.mean(axis=1, keepdims=True) * isinstance(self.base, KRR | SVR)
         if isinstance(self.base, KRR):
             chosen = {"ridge": self.base.ridge_for(even, targets, weights)}
-            ridges, basis = chosen["ridge"][:, None], spectrum(even)
-            if weights is None and is_tall(*basis.vectors.shape):
+            ridges = chosen["ridge"][:, None]
+            if weights is None and is_tall(*(basis := spectrum(even)).vectors.shape):
                 span = gram.cached("mkl span", lambda: Span(parts, basis.values / weight, basis.vectors))
                 models = span.solve(targets - offset, ridges, self.l1_ratio, self.gap)
             else:

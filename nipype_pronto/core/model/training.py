@@ -114,9 +114,7 @@ def _fit(
 ) -> tuple[DualModels, TrainedModel | None]:
     samples = analysis.samples
     if draws == range(1):  # The observed labels need no scheme of shuffles.
-        labellings = Labellings(
-            samples.target[None], None if samples.weights is None else samples.weights[None]
-        )
+        labellings = Labellings.observed(samples)
     else:
         labellings = map_permutations(analysis)[draws.start : draws.stop]
     inner = tuning_folds(samples, analysis.validation.seed).of_sample[0] if analysis.settings.tune else None

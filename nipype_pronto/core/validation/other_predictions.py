@@ -87,7 +87,7 @@ def predict_others(
 
     decisions, baselines = np.empty((2, stacked.contrasts, len(others)))
     uncertainty = np.full((len(training.classes) or 1, len(others)), np.nan)
-    observed = Labellings(training.target[None], None if training.weights is None else training.weights[None])
+    observed = Labellings.observed(training)
     by_job = np.zeros((len(jobs), count + len(others)))
     for batch in batches:
         analysis = _with_only(stacked, count, batch) if len(batches) > 1 else stacked
